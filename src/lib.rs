@@ -9,7 +9,7 @@ mod dashboard;
 mod host;
 mod http;
 mod logging;
-mod model;
+mod models;
 mod reload;
 mod server;
 mod sinks;

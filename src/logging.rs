@@ -24,8 +24,12 @@ pub fn mask_with(mask: &Mask) {
     }
 }
 
+pub fn mask() -> Mask {
+    MASK.read().ok().and_then(|mask| mask.clone()).unwrap_or_default()
+}
+
 pub fn masked(text: &str) -> String {
-    MASK.read().ok().and_then(|mask| Some(mask.as_ref()?.text(text).into())).unwrap_or(text.into())
+    mask().text(text).into()
 }
 
 /// With `spell` in place of each character that could control a terminal or reorder its text.

@@ -9,7 +9,7 @@ use std::{
 
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tickd_actors::{Tree, World};
-use tickd_config::{Problem, Workspace};
+use tickd_config::{Problem, Severity, Workspace};
 use tokio::{signal::unix::Signal, sync::Notify};
 
 use crate::{host::placeholders::is_placeholder, logging};
@@ -22,7 +22,11 @@ const MOST_SETTLES: usize = 4;
 const POLL_EVERY: Duration = Duration::from_secs(1);
 
 pub fn log(problem: &Problem) {
-    if problem.is_error() { tracing::error!("{problem}") } else { tracing::warn!("{problem}") }
+    match problem.severity {
+        Severity::Error => tracing::error!("{problem}"),
+        Severity::Warning => tracing::warn!("{problem}"),
+        Severity::Note => tracing::debug!("{problem}"),
+    }
 }
 
 fn folders(root: &Path) -> Vec<PathBuf> {

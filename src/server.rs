@@ -28,7 +28,7 @@ use crate::{
     api::{self, Access},
     host::Machine,
     http,
-    model::Models,
+    models::Models,
     reload,
     sinks::{Webhooks, cloud::Cloud},
     state::State,

@@ -16,6 +16,7 @@ mod memory;
 mod models;
 mod replay;
 mod sandbox;
+mod secrets;
 mod store;
 mod support;
 mod tools;

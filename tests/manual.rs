@@ -6,7 +6,7 @@ use std::{
 };
 
 use tickd_actors::records::Reason;
-use tickd_config::{Overrides, Workspace};
+use tickd_config::{Listing, Overrides, SUGGESTED_MODEL, Workspace};
 
 use crate::support::{Site, assert_has, mock::Mock};
 
@@ -75,6 +75,28 @@ fn the_tests_that_the_guarantees_name_exist() {
     for name in names {
         assert!(code.iter().any(|(_, source)| source.contains(&format!("fn {name}("))), "there is no test {name}");
     }
+}
+
+#[test]
+fn no_page_example_or_hint_names_a_model_that_is_retired_or_has_a_date_to_be() {
+    let mut texts = [files("", "md"), files("config/examples", "yaml"), files("src", "rs")].concat();
+    texts.push(("the hints".into(), SUGGESTED_MODEL.into()));
+    let mut listed = 0;
+    for (path, text) in texts {
+        for word in text.split(|c: char| !c.is_alphanumeric() && !"/.-_".contains(c)) {
+            let word = word.trim_end_matches('.').trim_start_matches("openrouter/");
+            let spellings = [word.into(), format!("openai/{word}"), format!("anthropic/{word}")];
+            for listing in spellings.iter().filter_map(|name| Listing::find(name)) {
+                assert_eq!(listing.retires, None, "{path:?} names {word}");
+                listed += 1;
+            }
+        }
+    }
+    assert!(listed > 10 && Listing::find(SUGGESTED_MODEL).is_some());
+    assert_has(
+        fs::read_to_string(root().join("config/examples/starter/agents/monitor.yaml")).unwrap(),
+        SUGGESTED_MODEL,
+    );
 }
 
 #[test]

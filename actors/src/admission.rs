@@ -63,7 +63,7 @@ pub(crate) async fn gate(world: &World, model: &ModelRef) -> Result<(), ModelErr
 pub(crate) async fn try_gate(world: &World, model: &ModelRef) -> Option<Result<(), ModelError>> {
     match world.registry.admission.ask(|reply| Message::Gate(model.clone(), reply)).await? {
         Gate::Open => Some(Ok(())),
-        Gate::Closed(wait, failure) => Some(Err(ModelError { failure, retry_after: Some(wait), maybe_billed: false })),
+        Gate::Closed(wait, failure) => Some(Err(ModelError { retry_after: Some(wait), ..failure.into() })),
         Gate::Probing => None,
     }
 }

@@ -74,7 +74,7 @@ impl Actor for Alerts {
                 state._round = Task::send_after(&myself, ROUND_EVERY, Message::Round);
                 // A store fault is reported elsewhere, and the next round tries again.
                 for head in outbox::heads(&state.world).await.unwrap_or_default() {
-                    state.drain(head.to.name().into(), &myself);
+                    state.drain(head.lane_name(), &myself);
                 }
                 let _ = remind(&state.world).await;
             }

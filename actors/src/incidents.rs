@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tickd_config::{Workspace, duration};
+use tickd_config::{ModelRef, Workspace, duration};
 use uuid::Uuid;
 
 use crate::{
     World,
-    records::{Alert, AlertKind, Delivery, DeliveryStatus, Incident, Letter, Reason, Target, WORKSPACE},
+    records::{Alert, AlertKind, Delivery, DeliveryStatus, Failure, Incident, Letter, Reason, Target, WORKSPACE},
     rules::{events::MAX_HOPS, slots::since},
     store::{Db, StoreError, Tx},
     text,
@@ -51,11 +51,24 @@ pub(crate) struct Trouble {
     pub message: String,
     pub session: Option<Uuid>,
     pub hops: u32,
+    pub shared_cause: Option<String>,
 }
 
 impl Trouble {
     pub fn new(agent: &str, key: &str, message: String) -> Self {
-        Self { agent: agent.into(), workspace_wide: false, key: key.into(), message, session: None, hops: 0 }
+        Self {
+            agent: agent.into(),
+            workspace_wide: false,
+            key: key.into(),
+            message,
+            session: None,
+            hops: 0,
+            shared_cause: None,
+        }
+    }
+
+    pub fn of_failure(agent: &str, failure: &Failure, message: String) -> Self {
+        Self { shared_cause: failure.shared_cause.clone(), ..Self::new(agent, failure.reason.word(), message) }
     }
 
     pub fn during(self, session: Uuid, hops: u32) -> Self {
@@ -74,6 +87,14 @@ fn routes(workspace: &Workspace, owner: &str) -> Vec<String> {
     to.sort();
     to.dedup();
     to
+}
+
+/// Whether more than one agent uses this provider or model.
+fn is_shared(workspace: &Workspace, cause: &str) -> bool {
+    let is_cause = |model: &ModelRef| model.provider == cause || model.to_string() == cause;
+    let mut users =
+        workspace.agents().filter_map(|agent| agent.model()).filter(|options| options.chain().any(is_cause));
+    users.nth(1).is_some()
 }
 
 /// Whether it opened an incident, and did not merely add to one.
@@ -105,6 +126,7 @@ pub(crate) async fn raise(world: &World, db: &Db, tx: &mut Tx, trouble: Trouble)
         reminders: 0,
         remind_at: now + reminder_gap(0),
         revision: 0,
+        shared_cause: trouble.shared_cause.filter(|cause| is_shared(&workspace, cause)),
     };
     tx.insert(&incident);
     announce(&workspace, tx, &incident, AlertKind::Opened, message, trouble.session, now);
@@ -180,7 +202,15 @@ fn announce(
     let (agent, key) = (incident.agent.clone(), incident.key.clone());
     tx.log_alert(&agent, format!("{word} [{key}] {}", text::line(&message, 1000)));
     tx.put(&Alert { id, agent: agent.clone(), key: key.clone(), kind, message: message.clone(), session, at: now });
-    let letter = Letter { agent, kind: word.into(), key: Some(key), session, text: message, hops: incident.hops };
+    let letter = Letter {
+        agent,
+        kind: word.into(),
+        key: Some(key),
+        session,
+        text: message,
+        hops: incident.hops,
+        shared_cause: incident.shared_cause.clone(),
+    };
     post(workspace, tx, &incident.to, id, &letter, now);
 }
 

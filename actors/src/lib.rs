@@ -31,5 +31,5 @@ mod vitals;
 mod world;
 
 pub use root::Tree;
-pub use tick::approval::decide;
-pub use world::{Ports, Refusal, Role, World};
+pub use tick::{approval::decide, model_call::call_model};
+pub use world::{Ports, Refusal, Role, TextInFlight, World};

@@ -10,7 +10,7 @@ use crate::{
     incidents::{self, Trouble},
     ports::SinkError,
     records::{Delivery, DeliveryStatus, Target},
-    rules::slots::since,
+    rules::{gather, slots::since},
     store::{Db, Scan, StoreError, Tx},
     task::doubled,
     text,
@@ -25,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 pub(crate) async fn heads(world: &World) -> Result<Vec<Delivery>, StoreError> {
     let mut heads: Vec<Delivery> = Vec::new();
     loop {
-        let past_lane = heads.last().map(|head| format!("{}/{}", head.to.name(), char::MAX));
+        let past_lane = heads.last().map(|head| format!("{}/{}", head.lane_name(), char::MAX));
         match world.db.list(Scan::listing(Delivery::PENDING, 1).after(past_lane)).await?.pop() {
             Some(head) => heads.push(head),
             None => return Ok(heads),
@@ -35,7 +35,7 @@ pub(crate) async fn heads(world: &World) -> Result<Vec<Delivery>, StoreError> {
 
 /// Returns once whatever still waits is behind a target that is not answering.
 pub(crate) async fn tried_everything(world: &World) {
-    let untried = |head: &Delivery| head.attempts == 0 && world.cluster().is_mine(head.to.name());
+    let untried = |head: &Delivery| head.attempts == 0 && world.cluster().is_mine(&head.lane_name());
     while heads(world).await.is_ok_and(|heads| heads.iter().any(untried)) {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
@@ -47,10 +47,23 @@ pub(crate) async fn drain(world: &World, lane: &str) -> Result<(), StoreError> {
         let Some(mut delivery) = db.list::<Delivery>(Scan::listing(Delivery::lane(lane), 1)).await?.pop() else {
             break;
         };
+        let mut message = delivery.clone();
+        let mut gathered = Vec::new();
+        if let (Target::Sink(sink), Some(_)) = (&delivery.to, &delivery.letter.shared_cause) {
+            let waiting = db.all::<Delivery>(Scan::listing(Delivery::lane(lane), 1000)).await?;
+            let alike = gather::alike(&waiting);
+            let wait = gather::send_at(alike).map(|at| since(world.now(), at)).unwrap_or_default();
+            if !wait.is_zero() && tokio::time::timeout(wait, world.stopping()).await.is_err() {
+                continue;
+            }
+            let most = world.workspace().settings.sinks.get(sink).map_or(0, |sink| sink.format.text_limit());
+            message = gather::joined(alike, most).unwrap_or(message);
+            gathered.extend(alike.iter().skip(1).cloned());
+        }
         let mut tx = Tx::default();
         tx.unchanged(&delivery);
         let mut pause = None;
-        match send(world, &delivery).await {
+        match send(world, &message).await {
             Ok(()) => (delivery.status, delivery.error) = (DeliveryStatus::Delivered, None),
             Err(error) => {
                 let message = world.workspace().mask.text(&error.message).into_owned();
@@ -67,6 +80,14 @@ pub(crate) async fn drain(world: &World, lane: &str) -> Result<(), StoreError> {
         }
         delivery.attempts += 1;
         tx.put(&delivery);
+        for other in gathered.into_iter().filter(|_| pause.is_none()) {
+            tx.put(&Delivery {
+                status: delivery.status,
+                attempts: delivery.attempts,
+                error: delivery.error.clone(),
+                ..other
+            });
+        }
         db.try_commit(tx).await?;
         match pause {
             None => follow_up(world, &delivery, delivery.error.as_deref()).await,
@@ -86,7 +107,7 @@ async fn tell_of_overdue(world: &World, db: &Db, head: &Delivery) -> Result<(), 
         return Ok(());
     }
     let mut told = HashSet::new();
-    for waiting in db.list::<Delivery>(Scan::listing(Delivery::lane(head.to.name()), 1000)).await? {
+    for waiting in db.list::<Delivery>(Scan::listing(Delivery::lane(&head.lane_name()), 1000)).await? {
         if waiting.letter.kind == "result" && is_overdue(&waiting) && told.insert(waiting.letter.agent.clone()) {
             follow_up(world, &waiting, head.error.as_deref()).await;
         }

@@ -7,7 +7,7 @@ use tickd_config::{Agent, WakeOn};
 use crate::{
     World,
     incidents::{self, Trouble},
-    records::{Entry, Incident, Mark, Outcome, Reason, Session, Status, Step, Usage, WORKSPACE},
+    records::{Incident, Outcome, Reason, Session, Status, Step, Usage, WORKSPACE},
     rules::{
         budget::{self, Standing},
         journal,
@@ -44,12 +44,7 @@ pub(crate) async fn after(
         return Ok(());
     }
     let mut raised: BTreeSet<_> = raising.iter().map(|trouble| trouble.key.as_str()).collect();
-    raised.extend(
-        journal::marks(steps).filter_map(|mark| if let Mark::Alerted(key) = mark { Some(key.as_str()) } else { None }),
-    );
-    raised.extend(
-        steps.iter().any(|step| matches!(step.entry, Entry::SourceFailed { .. })).then_some(Reason::Source.word()),
-    );
+    raised.extend(journal::alerted(steps));
     // A precheck that looks for trouble and finds none keeps the model, which raised the alert, from ever running.
     let all_clear = session.outcome().and_then(Outcome::failure).is_some_and(|f| f.reason == Reason::PrecheckQuiet)
         && agent.precheck.as_ref().is_some_and(|precheck| precheck.wake_on != WakeOn::Change);

@@ -35,7 +35,7 @@ pub async fn replay(
         recorded[..=start.ok_or("that session never reached a model, so there is nothing to replay")?].to_vec();
     let has_events = !journal::leased(recorded).0.is_empty();
     if let Some(Entry::Prompt { system, instruction, .. }) = steps.last_mut().map(|step| &mut step.entry) {
-        *system = workspace.mask.text(&prompt::system(agent, session.mode)).into();
+        *system = prompt::system(agent, session.mode);
         if session.mode == Mode::Daemon {
             *instruction = tick::instruction(&*world.ports.host, &workspace, agent, has_events)
                 .await
@@ -52,13 +52,14 @@ pub async fn replay(
     };
     let tools = tick::offered(world, &call_context, profile, has_events).await.map_err(|failure| failure.error)?;
     let specs: Vec<_> = tools.iter().map(Offered::spec).collect();
+    let names: Vec<_> = specs.iter().map(|spec| spec.name.as_str()).collect();
     let rounds = journal::rounds(recorded);
     // A call that was refused never ran, so it has no result to give.
     let results = rounds.iter().flat_map(journal::Round::pairs).filter_map(|(call, result)| Some((call, result?)));
     let mut unused: Vec<_> = results.filter(|(_, result)| result.mark != Some(Mark::Refused)).collect();
     loop {
         let check = recorded_postcheck(recorded, &steps).filter(|_| agent.postcheck.is_some());
-        let entry = match (next(&steps, &profile.limits, check.is_some()), check) {
+        let entry = match (next(&steps, &profile.limits, &names, check.is_some()), check) {
             (Next::End(outcome), _) => return Ok((steps, outcome)),
             (Next::Tell(text), _) => Entry::Notice { text },
             (Next::Act(call), _) => {
@@ -70,7 +71,10 @@ pub async fn replay(
                 Err(failure) => return Ok((steps, Outcome::Otherwise(failure))),
             },
         };
-        steps.push(Step { session: session.id, index: steps.len(), at: world.now(), elapsed_ms: 0, entry });
+        steps.push(
+            Step { session: session.id, index: steps.len(), at: world.now(), elapsed_ms: 0, entry }
+                .masked(&workspace.mask),
+        );
     }
 }
 
@@ -85,10 +89,11 @@ async fn think(
     if let Standing::Spent(what) = budget::per_tick(journal::usage(steps).tally(), &agent.budget) {
         return Err(Failure::new(Reason::Budget, what));
     }
-    let (workspace, model, window) = (world.workspace(), &options.primary, options.context_window);
+    let (workspace, model) = (world.workspace(), &options.primary);
+    let window = options.window(model, &workspace.settings);
     let ask = async |view: View<'_>, tools: &[&ToolSpec]| {
         let estimate = budget::estimate(view.tokens(tools), model, &workspace.settings);
-        let request = Request { model, options, system: view.system, messages: &view.messages, tools };
+        let request = Request { tools, needs_tools: agent.names_tools(&agent.tick), ..view.request(model, options) };
         tick::call_model(&*world.ports.model, &workspace, request, estimate).await.map_err(|error| error.failure)
     };
     let view = context::view(steps);

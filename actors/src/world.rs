@@ -93,6 +93,17 @@ impl From<StoreError> for Refusal {
     }
 }
 
+/// A piece of a reply that is still being written, masked. It is not stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "text")]
+pub struct TextInFlight {
+    pub session: Uuid,
+    pub agent: String,
+    /// Of the step that the reply will be. Another try has a higher one.
+    pub index: usize,
+    pub text: String,
+}
+
 pub struct World {
     /// Of this server, for as long as the process lives.
     pub id: Uuid,
@@ -107,6 +118,8 @@ pub struct World {
     workspace: watch::Sender<Arc<Workspace>>,
     stopping: watch::Sender<bool>,
     feed: broadcast::Sender<Hint>,
+    /// Apart from the hints, so that a flood of text costs no reader a hint.
+    texts: broadcast::Sender<TextInFlight>,
     requests: Semaphore,
 }
 
@@ -126,6 +139,7 @@ impl World {
                 workspace: watch::Sender::new(Arc::new(workspace)),
                 stopping: watch::Sender::new(false),
                 feed: broadcast::Sender::new(1024),
+                texts: broadcast::Sender::new(1024),
                 requests: Semaphore::new(MAX_REQUESTS),
                 role,
                 ports,
@@ -157,6 +171,14 @@ impl World {
     /// Every hint from now on. A reader that falls behind loses some.
     pub fn subscribe(&self) -> broadcast::Receiver<Hint> {
         self.feed.subscribe()
+    }
+
+    pub fn texts(&self) -> broadcast::Receiver<TextInFlight> {
+        self.texts.subscribe()
+    }
+
+    pub(crate) fn show(&self, text: TextInFlight) {
+        let _ = self.texts.send(text);
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -110,6 +110,12 @@ impl Agent {
         }
     }
 
+    /// Whether its file asks for tools, and does not merely get those that every agent has.
+    pub fn names_tools(&self, profile: &Profile) -> bool {
+        let mut named = profile.tools.allow.iter().chain(&profile.tools.ask);
+        named.any(|pattern| pattern.written != "fail") || !self.custom_tools.is_empty() || !self.delegates.is_empty()
+    }
+
     /// Stands in for an agent whose file is gone, so that what it left open can be closed.
     pub fn absent(name: &str, settings: &Settings) -> Self {
         let (map, findings) = (Map::new(), Findings::default());

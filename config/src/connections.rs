@@ -27,19 +27,6 @@ pub(crate) fn url(text: &str) -> Result<String, String> {
     }
 }
 
-/// The value of the variable that `key` names. Its absence is a warning, so that the rest still runs.
-fn secret<'a>(s: &mut Section<'a>, key: &'a str, secrets: &Secrets) -> Option<String> {
-    let name = s.parsed(key, |name| match name.contains(['/', ':', '$', ' ']) {
-        true => Err("takes the bare name of a variable; put its value in .env".into()),
-        false => Ok(name.to_owned()),
-    })?;
-    let value = secrets.get(&name).map(|value| value.trim().to_owned());
-    if value.is_none() {
-        s.warn(key, format!("{name} is not set; put it in the environment, in .env or in --secrets"));
-    }
-    value
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verify {
     GitHub,
@@ -74,7 +61,7 @@ impl Hook {
             verify: s
                 .choice("verify", &[("github", GitHub), ("slack", Slack), ("standard", Standard), ("bearer", Bearer)])
                 .unwrap_or(Bearer),
-            secret: secret(s, "secret_env", secrets),
+            secret: s.secret("secret_env", secrets),
         }
     }
 
@@ -132,7 +119,7 @@ impl Sink {
         if s.value("url").is_some() == s.value("url_env").is_some() {
             s.error("url", "a sink takes either `url` or `url_env`; set exactly one");
         }
-        let from_env = secret(s, "url_env", secrets);
+        let from_env = s.secret("url_env", secrets);
         let unset = format!("{} is not set", s.text("url_env").unwrap_or_default());
         let from_env =
             from_env.and_then(|text| url(&text).map_err(|e| s.error("url_env", format!("its value {e}"))).ok());
@@ -173,7 +160,7 @@ impl McpServer {
             s.error("command", "an MCP server takes either `command` (a list) or `url`; set exactly one");
         }
         let transport = match s.parsed("url", url) {
-            Some(url) => McpTransport::Http { url, token: secret(s, "token_env", secrets) },
+            Some(url) => McpTransport::Http { url, token: s.secret("token_env", secrets) },
             None => McpTransport::Stdio { argv, env: s.text_map("env"), credentials: read_credentials(s) },
         };
         Self { transport }

@@ -28,7 +28,7 @@ pub use budget::{Budget, Price};
 pub use connections::{Hook, McpServer, McpTransport, Sink, SinkFormat, Verify};
 pub use cron::Cron;
 pub use custom_tool::CustomTool;
-pub use model::{Api, ModelOptions, ModelRef, Provider};
+pub use model::{Api, Habit, Habits, Listing, ModelOptions, ModelRef, Provider, Reasoning, SUGGESTED_MODEL, Sees};
 pub use permissions::{Decision, Offer, Permissions, builtin_group};
 pub use problem::{Problem, Severity, nearest};
 pub use sandbox::{Enforcement, Sandbox};

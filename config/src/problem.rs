@@ -9,6 +9,8 @@ use serde::Serialize;
 pub enum Severity {
     Error,
     Warning,
+    /// Nothing needs mending.
+    Note,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::{
-    Agent, Problem, Script, Secrets, Settings,
+    Agent, Habit, Problem, Script, Secrets, Settings,
     Severity::{Error, Warning},
     Workspace,
     permissions::GROUPS,
@@ -25,8 +25,12 @@ pub(crate) fn check_agent(agent: &Agent, settings: &Settings, secrets: &Secrets,
         if let Some(Err(missing)) = settings.providers.get(&model.provider).map(|provider| provider.key(secrets)) {
             findings.add(Warning, "model", missing);
         }
-        let priced =
-            model.is_scripted() || model.provider == "openrouter" || settings.prices.contains_key(&model.to_string());
+        let habits = model.habits(settings);
+        if habits.has(Habit::NoTools) && agent.names_tools(&agent.tick) {
+            let fix = "choose another model, or take the tools out of this file";
+            findings.add(Warning, "model", format!("{model} takes no tools, so it will refuse this agent; {fix}"));
+        }
+        let priced = model.is_scripted() || habits.has(Habit::ReportsCost) || model.price(settings, 0).is_some();
         if let Some((key, _)) = dollars.iter().find(|(_, ceiling)| ceiling.is_some() && !priced) {
             let fix = format!("add `prices: {{\"{model}\": {{input: ..., output: ...}}}}` to tickd.yaml");
             findings.add(

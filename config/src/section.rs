@@ -4,23 +4,31 @@ use std::{cell::RefCell, collections::BTreeMap, ops::RangeInclusive, time::Durat
 
 use serde_json::{Map, Value};
 
-use crate::{Problem, Severity, duration, problem::suggest, source::Source};
+use crate::{Problem, Secrets, Severity, duration, problem::suggest, source::Source};
 
 /// Problems that know their key, but not yet their file and line.
 #[derive(Default)]
-pub(crate) struct Findings(RefCell<Vec<(Severity, String, String)>>);
+pub(crate) struct Findings {
+    problems: RefCell<Vec<(Severity, String, String)>>,
+    secret_names: RefCell<Vec<String>>,
+}
 
 impl Findings {
     pub fn add(&self, severity: Severity, key: &str, message: impl Into<String>) {
         let finding = (severity, key.to_owned(), message.into());
-        let mut all = self.0.borrow_mut();
+        let mut all = self.problems.borrow_mut();
         if !all.contains(&finding) {
             all.push(finding);
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
+        self.problems.borrow().is_empty()
+    }
+
+    /// The variables that [`Section::secret`] has been asked for.
+    pub fn take_secret_names(&self) -> Vec<String> {
+        self.secret_names.take()
     }
 
     /// `places` gives the files that a key may have come from, and its spelling in each, likeliest first.
@@ -35,7 +43,7 @@ impl Findings {
             })?;
             Some(Problem { severity, file: source.file.clone(), line, key: Some(key.clone()), message })
         };
-        self.0.into_inner().into_iter().filter_map(locate).collect()
+        self.problems.into_inner().into_iter().filter_map(locate).collect()
     }
 }
 
@@ -93,6 +101,20 @@ impl<'a> Section<'a> {
             self.error(key, format!("is missing; {fix}"));
             String::new()
         })
+    }
+
+    /// The value of the variable that `key` names. Its absence is a warning, so that the rest still runs.
+    pub fn secret(&mut self, key: &'a str, secrets: &Secrets) -> Option<String> {
+        let name = self.parsed(key, |name| match name.contains(['/', ':', '$', ' ']) {
+            true => Err("takes the bare name of a variable; put its value in .env".into()),
+            false => Ok(name.to_owned()),
+        })?;
+        let value = secrets.get(&name).map(|value| value.trim().to_owned());
+        if value.is_none() {
+            self.warn(key, format!("{name} is not set; put it in the environment, in .env or in --secrets"));
+        }
+        self.findings.secret_names.borrow_mut().push(name);
+        value
     }
 
     /// One value or a list of them.

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use crate::{
     Budget, Hook, McpServer, Price, Provider, Secrets, Sink,
     connections::url,
+    secrets::MaskRules,
     section::{Findings, Section},
     timing,
 };
@@ -39,6 +40,9 @@ pub struct Settings {
     pub retention: Retention,
     pub(crate) defaults: Map<String, Value>,
     pub(crate) default_provider: String,
+    pub(crate) mask_rules: MaskRules,
+    /// The variables that hooks, sinks and MCP servers take a secret from.
+    pub(crate) named_secrets: Vec<String>,
     pub providers: BTreeMap<String, Provider>,
     pub prices: BTreeMap<String, Price>,
     pub hooks: BTreeMap<String, Hook>,
@@ -82,6 +86,7 @@ impl Settings {
             },
             defaults: defaults.unwrap_or_default(),
             default_provider: s.text("default_provider").unwrap_or("openrouter".into()),
+            mask_rules: MaskRules::read(s.section("secrets"), secrets),
             providers: Provider::read_all(&mut s, secrets),
             prices: s.entries("prices", |_, s| Price::read(s)),
             hooks: s.entries("hooks", |_, s| Hook::read(s, secrets)),
@@ -92,6 +97,7 @@ impl Settings {
                 Sink::read(s, secrets)
             }),
             mcp: s.entries("mcp", |name, s| McpServer::read(name, s, secrets)),
+            named_secrets: findings.take_secret_names(),
             store,
         }
     }

@@ -91,6 +91,10 @@ impl Source {
     /// `1.10`, `007` and `+4930` may be a version, a code and a phone number, so they stay as they were written.
     fn keep_spellings(&self, all: &mut Value) {
         self.walk(|path, leaf| {
+            // What is under `model.extra` goes to a provider as JSON, where a number must stay one.
+            if path.windows(2).any(|steps| steps == ["model", "extra"]) {
+                return;
+            }
             let value = path.iter().try_fold(&mut *all, |value, step| match value {
                 Value::Array(items) => items.get_mut(step.parse::<usize>().ok()?),
                 other => other.get_mut(step),

@@ -20,6 +20,9 @@ use crate::{
     veil,
 };
 
+/// How many secrets that are no longer in use stay masked.
+const MAX_FORMER_SECRETS: usize = 1000;
+
 /// What the process adds to the files.
 #[derive(Clone, Default)]
 pub struct Overrides {
@@ -60,6 +63,10 @@ pub struct Workspace {
     pub settings: Arc<Settings>,
     pub secrets: Arc<Secrets>,
     pub mask: Mask,
+    /// The variables whose values the mask holds.
+    pub masked_names: Vec<String>,
+    /// What the mask was made from: today's secrets, and then earlier ones, which a command may still hold.
+    masked_values: Arc<[String]>,
     pub entries: BTreeMap<String, Entry>,
     /// Those that belong to no agent.
     pub problems: Vec<Problem>,
@@ -111,6 +118,8 @@ impl Workspace {
             settings: Arc::new(settings),
             secrets: Arc::new(secrets),
             mask: Mask::default(),
+            masked_names: Vec::new(),
+            masked_values: Arc::default(),
             entries: BTreeMap::new(),
             problems: Vec::new(),
             memory_files: Vec::new(),
@@ -121,7 +130,7 @@ impl Workspace {
             settings_problems: problems,
             overrides: Arc::new(overrides),
         };
-        workspace.mask = workspace.build_mask();
+        workspace.build_mask();
         Ok(workspace)
     }
 
@@ -132,7 +141,9 @@ impl Workspace {
 
     /// Reads everything again.
     pub fn reload(&self) -> Result<Self, Vec<Problem>> {
-        Ok(Self::load_settings(&self.root, (*self.overrides).clone())?.with_agents(&self.entries, false))
+        let mut new = Self::load_settings(&self.root, (*self.overrides).clone())?;
+        new.masked_values = self.masked_values.clone();
+        Ok(new.with_agents(&self.entries, false))
     }
 
     /// What differs in `new` that a server which was started with `self` cannot change.
@@ -202,7 +213,7 @@ impl Workspace {
             }
         }
         self.check_references();
-        self.mask = self.build_mask();
+        self.build_mask();
         let any = self.root.join(".veil/memory/agents").is_dir();
         self.memory_files = self
             .entries
@@ -381,24 +392,33 @@ impl Workspace {
         });
     }
 
-    fn build_mask(&self) -> Mask {
+    fn build_mask(&mut self) {
         let settings = &self.settings;
-        let mut names: BTreeSet<&str> = settings.reserved_variables().collect();
-        let mut values: Vec<&str> = self.secrets.declared().chain(self.overrides.token.as_deref()).collect();
+        let mut credentials: BTreeSet<&str> = settings.reserved_variables().collect();
+        credentials.extend(settings.named_secrets.iter().map(String::as_str));
         for agent in self.agents() {
             let of_tools = agent.custom_tools.values().flat_map(|tool| &tool.credentials);
-            names.extend(agent.credentials.iter().chain(of_tools).map(String::as_str));
+            credentials.extend(agent.credentials.iter().chain(of_tools).map(String::as_str));
         }
         for server in settings.mcp.values() {
-            match &server.transport {
-                McpTransport::Stdio { credentials, .. } => names.extend(credentials.iter().map(String::as_str)),
-                McpTransport::Http { token, .. } => values.extend(token.as_deref()),
+            if let McpTransport::Stdio { credentials: names, .. } = &server.transport {
+                credentials.extend(names.iter().map(String::as_str));
             }
         }
-        values.extend(names.iter().filter_map(|name| self.secrets.get(name)));
-        values.extend(settings.hooks.values().filter_map(|hook| hook.secret.as_deref()));
-        values.extend(settings.sinks.values().filter_map(|sink| sink.url.as_deref().ok()));
-        values.extend(settings.store.as_deref().into_iter().chain(settings.ping_url.as_deref()));
-        Mask::new(values)
+        let names = self.secrets.masked_names(&settings.mask_rules, |name| credentials.contains(name));
+        let mut current: BTreeSet<&str> = names.iter().flat_map(|name| self.secrets.values(name)).collect();
+        current.extend(self.overrides.token.as_deref());
+        current.extend(settings.sinks.values().filter_map(|sink| sink.url.as_deref().ok()));
+        current.extend(settings.store.as_deref().into_iter().chain(settings.ping_url.as_deref()));
+
+        let now_plain: BTreeSet<_> =
+            settings.mask_rules.plain.iter().flat_map(|name| self.secrets.values(name)).collect();
+        let former = self.masked_values.iter().map(String::as_str);
+        let former = former.filter(|value| !current.contains(value) && !now_plain.contains(value));
+        let values = current.iter().copied().chain(former.take(MAX_FORMER_SECRETS));
+        let values: Arc<[String]> = values.map(String::from).collect();
+        self.mask = Mask::new(values.iter().map(String::as_str));
+        self.masked_values = values;
+        self.masked_names = names;
     }
 }

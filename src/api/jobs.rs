@@ -148,7 +148,9 @@ struct Approvals {
 async fn list_approvals(State(world): Shared, Query(paging): Query<Paging>) -> Answer<Approvals> {
     let mut page = world.db.page::<Approval>(Scan::ids("", paging.limit_or(100)?).after(paging.cursor)).await?;
     page.records.retain(|approval| approval.decision.is_none());
-    Ok(Json(Approvals { approvals: page.records, next_cursor: page.next }))
+    let mask = &world.workspace().mask;
+    let approvals = page.records.into_iter().map(|approval| approval.masked(mask)).collect();
+    Ok(Json(Approvals { approvals, next_cursor: page.next }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -160,6 +162,8 @@ struct Decision {
 #[utoipa::path(post, path = "/approvals/{id}", params(("id" = String, Path)), request_body = Decision, responses((status = 200, body = Approval)))]
 async fn decide_approval(State(world): Shared, Path(id): Path<String>, Body(body): Body<Decision>) -> Answer<Approval> {
     Ok(Json(
-        tickd_actors::decide(&world, extract::record(&world, "waiting approval", &id).await?, body.decision).await?,
+        tickd_actors::decide(&world, extract::record(&world, "waiting approval", &id).await?, body.decision)
+            .await?
+            .masked(&world.workspace().mask),
     ))
 }

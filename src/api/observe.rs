@@ -9,7 +9,10 @@ use axum::{
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Sse, sse},
 };
-use futures_util::{StreamExt, stream};
+use futures_util::{
+    StreamExt,
+    stream::{self, PollNext},
+};
 use prometheus_client::{
     metrics::{family::Family, gauge::Gauge},
     registry::Registry,
@@ -127,7 +130,7 @@ async fn status(State(world): Shared) -> Answer<Overview> {
     }))
 }
 
-/// Server-sent events that name what has changed: session, step, event, alert, approval, note, or resync after a gap
+/// Server-sent events that name what has changed: session, step, event, alert, approval, note, or resync after a gap; and text, a piece of a reply in flight
 #[utoipa::path(get, path = "/stream", responses((status = 200, content_type = "text/event-stream", body = String)))]
 async fn live(State(world): Shared) -> impl IntoResponse {
     let hints = stream::unfold(world.subscribe(), async |mut hints| match hints.recv().await {
@@ -138,10 +141,19 @@ async fn live(State(world): Shared) -> impl IntoResponse {
     let public = hints.filter(|hint| {
         std::future::ready(!matches!(hint, Hint::Outbox { .. } | Hint::Extraction { .. } | Hint::Errand { .. }))
     });
-    let events = public.map(|hint| {
-        let data = serde_json::json!(hint);
-        sse::Event::default().event(data["type"].as_str().unwrap_or_default()).json_data(&data)
+    let texts = stream::unfold(world.texts(), async |mut texts| match texts.recv().await {
+        Ok(text) => Some((Some(serde_json::json!(text)), texts)),
+        Err(RecvError::Lagged(_)) => Some((None, texts)),
+        Err(RecvError::Closed) => None,
     });
+    // Text first, so that a reply's last words come before the word that it is stored.
+    let all = stream::select_with_strategy(
+        texts.filter_map(std::future::ready),
+        public.map(|hint| serde_json::json!(hint)),
+        |()| PollNext::Left,
+    );
+    let events =
+        all.map(|data| sse::Event::default().event(data["type"].as_str().unwrap_or_default()).json_data(&data));
     Sse::new(stream::iter([Ok(sse::Event::default().comment("open"))]).chain(events))
         .keep_alive(sse::KeepAlive::default())
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tickd_actors::{
     Refusal, World, daemon,
     queries::{self, SessionFilter},
-    records::{Mode, Session, Status},
+    records::{Mode, Session, Status, Step},
     rules::journal,
 };
 use utoipa::{IntoParams, ToSchema};
@@ -74,8 +74,14 @@ pub struct Transcript {
     messages: Vec<Message>,
 }
 
+async fn shown_steps(world: &World, session: &Session) -> Result<Vec<Step>, ApiError> {
+    let mask = &world.workspace().mask;
+    Ok(queries::journal(&world.db, session.id).await?.into_iter().map(|step| step.masked(mask)).collect())
+}
+
 pub async fn transcript(world: &World, stored: &Session) -> Answer<Transcript> {
-    let (mut session, steps) = (SessionView::from(stored), queries::journal(&world.db, stored.id).await?);
+    let mut session = SessionView::from(stored);
+    let steps = shown_steps(world, stored).await?;
     if stored.status().is_open() {
         session.usage = journal::usage(&steps);
     }
@@ -106,7 +112,7 @@ async fn cancel_session(State(world): Shared, Path(id): Path<String>) -> Answer<
 #[utoipa::path(get, path = "/sessions/{id}/recording", params(("id" = String, Path)), responses((status = 200, body = Object)))]
 async fn get_recording(State(world): Shared, Path(id): Path<String>) -> Answer<Value> {
     let session: Session = extract::record(&world, "session", &id).await?;
-    Ok(Json(serde_json::json!({"steps": queries::journal(&world.db, session.id).await?, "session": session})))
+    Ok(Json(serde_json::json!({"steps": shown_steps(&world, &session).await?, "session": session})))
 }
 
 /// The record that accounts for the slot at an RFC 3339 time

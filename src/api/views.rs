@@ -196,6 +196,7 @@ pub fn messages(steps: &[Step]) -> Vec<Message> {
                 ..plain("note", &format!("Earlier turns were summarised for the model:\n{summary}"))
             },
             Entry::Compacted { .. } => plain("note", "Old tool output was dropped from the model's view."),
+            Entry::ReasoningDropped => plain("note", "The model's earlier reasoning is no longer sent back to it."),
             Entry::Leased { .. } | Entry::Calling { .. } | Entry::Began(_) | Entry::Answered { .. } => continue,
         };
         all.push(message);

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use tickd_actors::records::{EventStatus, Mode, Status};
+use tickd_config::SUGGESTED_MODEL;
 
 use crate::logging::Format;
 
@@ -84,7 +85,7 @@ pub enum Command {
         running: Running,
     },
     /// Run an example workspace in a temporary folder
-    #[command(after_help = "Examples:\n  tickd demo\n  tickd demo --model anthropic/claude-sonnet-4-5")]
+    #[command(after_help = format!("Examples:\n  tickd demo\n  tickd demo --model {SUGGESTED_MODEL}"))]
     Demo {
         /// 0 takes any free port
         #[arg(long, default_value = "0")]
@@ -96,8 +97,11 @@ pub enum Command {
     #[command(after_help = "Example:\n  tickd -C ~/agents init")]
     Init,
     /// Validate every file and forecast costs; run nothing
-    #[command(after_help = "Example:\n  tickd check --json")]
+    #[command(after_help = "Examples:\n  tickd check --live\n  tickd check --json")]
     Check {
+        /// Also make one small call to each model, and reach each MCP server, source and sink
+        #[arg(long)]
+        live: bool,
         #[command(flatten)]
         running: Running,
     },
@@ -119,7 +123,7 @@ pub enum Command {
     #[command(flatten)]
     Operate(Operate),
     /// Run a past session's input against today's prompt, executing nothing
-    #[command(after_help = "Example:\n  tickd replay 019b5c1e3fa2 --model openai/gpt-5-mini")]
+    #[command(after_help = format!("Example:\n  tickd replay 019b5c1e3fa2 --model {SUGGESTED_MODEL}"))]
     Replay {
         session: String,
         #[command(flatten)]

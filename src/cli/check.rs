@@ -3,11 +3,12 @@
 use anyhow::{Context, Result, anyhow};
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
-use tickd_config::{Agent, Problem, Timing, Workspace};
+use tickd_config::{Agent, Problem, Settings, Severity, Timing, Workspace};
 
 use super::{
     Exit, Global, Running, Site,
     client::{Client, route},
+    live::{self, Probe},
     render, unusable,
 };
 use crate::host::sandbox;
@@ -20,9 +21,14 @@ async fn history(site: &Site, workspace: &Workspace) -> Result<Option<Client>> {
     Ok(if has_run { Some(Client::connect(site).await?) } else { None })
 }
 
+pub fn model_advice(workspace: &Workspace) -> Vec<Problem> {
+    workspace.model_advice(workspace.settings.zone.to_datetime(Timestamp::now()).date())
+}
+
 /// What is legal, but probably not meant.
 fn advice(workspace: &Workspace) -> Vec<Problem> {
     let mut found = sandbox::problems(workspace);
+    found.extend(model_advice(workspace));
     for (entry, agent) in workspace.entries.values().filter_map(|entry| Some((entry, entry.agent.as_ref()?))) {
         if agent.daemon && !workspace.alerts_reach_a_sink(agent) {
             found.push(Problem::warning(&entry.file, "its alerts reach no sink, so nobody is told when it fails; add one under `sinks` in tickd.yaml and name it in `alerts.to`"));
@@ -60,7 +66,7 @@ fn forecast(sessions: &[Value], slots_per_day: f64, now: Timestamp) -> Option<(f
     Some((total("inputTokens")? + total("outputTokens")?, total("costUsd")))
 }
 
-async fn outlook(agent: &Agent, client: Option<&Client>) -> Result<Value> {
+async fn outlook(agent: &Agent, settings: &Settings, client: Option<&Client>) -> Result<Value> {
     let (now, timing) = (Timestamp::now(), agent.schedule.timing.as_ref());
     let slots = timing.map_or(0.0, |timing| timing.slots_per_day(now));
     let sessions = match client {
@@ -83,15 +89,19 @@ async fn outlook(agent: &Agent, client: Option<&Client>) -> Result<Value> {
         "slotsPerDay": (slots * 100.0).round() / 100.0,
         "model": agent.model().map(|options| options.primary.to_string()),
         "scripted": agent.model().is_some_and(|options| options.primary.is_scripted()),
+        "contextWindow": agent.model().map(|options| options.window(&options.primary, settings)),
+        "sees": agent.model().map(|options| options.sees(&options.primary, settings).words()),
         "sandbox": sandbox::level(agent),
         "month": month,
     }))
 }
 
-pub async fn check(global: &Global, running: &Running) -> Exit {
+pub async fn check(global: &Global, running: &Running, live: bool) -> Exit {
     let site = Site::new(global, running)?;
     site.require_workspace()?;
     let (mut daemons, mut agents) = (Vec::new(), 0);
+    let mut masked = Vec::new();
+    let mut probes = Vec::new();
     let problems = match Workspace::load(&site.root, site.overrides.clone()) {
         Err(problems) => problems,
         Ok(workspace) => {
@@ -104,18 +114,26 @@ pub async fn check(global: &Global, running: &Running) -> Exit {
                 .ok()
                 .flatten();
             for agent in workspace.agents().filter(|agent| agent.daemon) {
-                daemons.push(outlook(agent, client.as_ref()).await?);
+                daemons.push(outlook(agent, &workspace.settings, client.as_ref()).await?);
             }
             agents = workspace.agents().count();
             if let Some(client) = client {
                 client.close().await;
             }
+            if live {
+                probes = live::probe_all(&workspace).await;
+            }
+            masked = workspace.masked_names;
             problems
         }
     };
-    let errors = problems.iter().filter(|problem| problem.is_error()).count();
+    let (notes, problems): (Vec<_>, Vec<_>) = problems.into_iter().partition(|found| found.severity == Severity::Note);
+    let warnings = problems.iter().filter(|problem| !problem.is_error()).count();
+    let errors = problems.len() - warnings + probes.iter().filter(|probe| !probe.ok).count();
     if global.json {
-        render::json(&json!({"ok": errors == 0, "problems": problems, "daemons": daemons}));
+        render::json(&json!({
+            "ok": errors == 0, "problems": problems, "notes": notes, "daemons": daemons, "masked": masked, "live": probes,
+        }));
         return Ok(errors == 0);
     }
     let row = |daemon: &Value| {
@@ -147,7 +165,18 @@ pub async fn check(global: &Global, running: &Running) -> Exit {
             render::text(&problem.to_string())
         );
     }
-    say!("{agents} agent(s) loaded, {errors} error(s), {} warning(s).", problems.len() - errors);
+    for note in &notes {
+        say!("note: {}", render::text(&note.to_string()));
+    }
+    if !masked.is_empty() {
+        say!("Masked as secrets: {}.", render::text(&masked.join(", ")));
+    }
+    for Probe { kind, name, ok, detail, duration_ms } in &probes {
+        let took = render::span(*duration_ms as f64 / 1000.0);
+        let line = render::text(&format!("{kind} {name} ({took}): {detail}"));
+        say!("{}: {line}", render::paint(if *ok { "ok" } else { "error" }));
+    }
+    say!("{agents} agent(s) loaded, {errors} error(s), {warnings} warning(s).");
     Ok(errors == 0)
 }
 

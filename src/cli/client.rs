@@ -1,6 +1,6 @@
 //! Reaching a workspace's API: through its server, or else by opening the store and calling the same router.
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
 use axum::{
@@ -10,6 +10,7 @@ use axum::{
 };
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde_json::Value;
+use sse_stream::SseStream;
 use tickd_actors::{Role, Tree, World};
 use tower::ServiceExt;
 
@@ -122,6 +123,13 @@ impl Client {
             );
         }
         Ok(chunks)
+    }
+
+    /// The data of each event on `/stream`, from now until the server stops.
+    pub async fn events(&self) -> Result<BoxStream<'static, Value>> {
+        let chunks = self.open(Method::GET, "/stream", None, None).await?.map_err(std::io::Error::other);
+        let events = SseStream::from_bytes_stream(chunks).take_while(|event| ready(event.is_ok()));
+        Ok(events.filter_map(async |event| serde_json::from_str(&event.ok()?.data?).ok()).boxed())
     }
 
     pub async fn get(&self, route: &str) -> Result<Value> {

@@ -160,10 +160,11 @@ async fn dispatch(global: &Global, client: &Client, command: Operate) -> Exit {
         Operate::Approve { id: Some(id) } => decide(&id, "approve").await,
         Operate::Deny { id } => decide(&id, "deny").await,
         Operate::Ask { agent, message, task: true, .. } => {
+            let events = if global.verbose { Some(client.events().await?) } else { None };
             let task = client
                 .post(&route(&["agents", &agent, "tasks"], &[]), Some(json!({"input": message.join(" ")})))
                 .await?;
-            Ok(watch::conclude(global, &watch::until_ended(client, &plain(&task["taskId"]), global.verbose).await?))
+            Ok(watch::conclude(global, &watch::until_ended(client, &plain(&task["taskId"]), events).await?))
         }
         Operate::Ask { agent, message, session, .. } => {
             let answer = client
@@ -181,6 +182,8 @@ async fn dispatch(global: &Global, client: &Client, command: Operate) -> Exit {
 }
 
 pub async fn trigger(global: &Global, client: &Client, agent: &str, wait: bool) -> Exit {
+    // Opened first, so that the tick's first words are not missed.
+    let events = if wait && !global.json { Some(client.events().await?) } else { None };
     let reply = client.post(&route(&["agents", agent, "daemon", "trigger"], &[]), None).await?;
     if !wait {
         return done(
@@ -189,7 +192,7 @@ pub async fn trigger(global: &Global, client: &Client, agent: &str, wait: bool) 
             &format!("{agent}: {}, session {}", plain(&reply["outcome"]), render::id(&reply["sessionId"])),
         );
     }
-    Ok(watch::conclude(global, &watch::until_ended(client, &plain(&reply["sessionId"]), !global.json).await?))
+    Ok(watch::conclude(global, &watch::until_ended(client, &plain(&reply["sessionId"]), events).await?))
 }
 
 /// An id as it is, or for an agent's name the first of these sessions that it has.

@@ -13,6 +13,7 @@ mod check;
 mod client;
 mod control;
 mod lists;
+mod live;
 mod render;
 mod replay;
 mod serve;
@@ -61,7 +62,7 @@ async fn run(global: &Global, command: Command) -> Exit {
         }
         Command::Demo { port, running } => serve::demo(global, port, &running).await,
         Command::Init => setup::init(global),
-        Command::Check { running } => check::check(global, &running).await,
+        Command::Check { live, running } => check::check(global, &running, live).await,
         Command::Next { what, tz, after, n } => check::next(global, &what, tz, after, n as usize).await,
         Command::Operate(command) => control::operate(global, command).await,
         Command::Replay { session, running } => replay::replay(global, &session, &running).await,

@@ -40,6 +40,7 @@ async fn boot(site: &Site, workspace: Workspace, role: Role, host: &str, port: u
         ),
     };
     workspace.all_problems().into_iter().chain(&sandbox::problems(&workspace)).for_each(reload::log);
+    super::check::model_advice(&workspace).iter().for_each(reload::log);
     let socket = server::bind(host, port).await?;
     let (address, store) = (socket.local_addr()?, server::open_store(&workspace, &site.state).await?);
     let world = server::world(workspace, store, role.clone(), site.private.clone());
@@ -132,7 +133,7 @@ pub async fn daemon(
             if dry_run {
                 all_well &= watch::conclude(
                     global,
-                    &watch::until_ended(&Client::inside(&world), &session.to_string(), false).await?,
+                    &watch::until_ended(&Client::inside(&world), &session.to_string(), None).await?,
                 );
             }
         }

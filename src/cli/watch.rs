@@ -3,8 +3,7 @@
 use std::{collections::HashSet, io::Write, time::Duration};
 
 use anyhow::{Result, bail};
-use axum::http::Method;
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream::BoxStream};
 use serde_json::Value;
 
 use super::{
@@ -17,9 +16,11 @@ fn is_open(session: &Value) -> bool {
     matches!(session["status"].as_str(), Some("queued" | "running" | "waiting"))
 }
 
-/// Waits for a session to end. With `steps`, its work goes to standard error as it happens.
-pub async fn until_ended(client: &Client, id: &str, steps: bool) -> Result<Value> {
+/// Waits for a session to end. With `events`, its work goes to standard error as it happens.
+pub async fn until_ended(client: &Client, id: &str, mut events: Option<BoxStream<'static, Value>>) -> Result<Value> {
+    let steps = events.is_some();
     let (mut shown, mut waiting) = (0, false);
+    let mut text = TextOnScreen::default();
     loop {
         let session = client.get(&route(&["sessions", id], &[])).await?;
         let all = session["messages"].as_array().into_iter().flatten();
@@ -27,7 +28,10 @@ pub async fn until_ended(client: &Client, id: &str, steps: bool) -> Result<Value
         let work: Vec<_> = all
             .filter(|message| message["role"] != "system" && message["role"] != "user" && !is_answer(message))
             .collect();
-        work.iter().skip(shown).filter(|_| steps).for_each(|message| eprintln!("{}", render::message(message)));
+        for message in work.iter().skip(shown).filter(|_| steps) {
+            text.end_line();
+            eprintln!("{}", render::message(message));
+        }
         shown = work.len();
         if !std::mem::replace(&mut waiting, session["status"] == "waiting") && waiting {
             match &session["retryAt"] {
@@ -35,10 +39,47 @@ pub async fn until_ended(client: &Client, id: &str, steps: bool) -> Result<Value
                 at => eprintln!("waiting for its provider; it goes on {}", render::relative(at)),
             }
         }
+        let follow = async {
+            while let Some(events) = &mut events
+                && let Some(event) = events.next().await
+            {
+                text.show(&event, id);
+            }
+            std::future::pending::<()>().await;
+        };
+        // The last words of a session that has ended may still be on their way.
+        let pause = Duration::from_millis(if is_open(&session) { 100 } else { 10 });
+        let _ = tokio::time::timeout(pause, follow).await;
         if !is_open(&session) {
+            text.end_line();
             return Ok(session);
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// Replies as they are being written.
+#[derive(Default)]
+struct TextOnScreen {
+    /// The step whose text the cursor stands after.
+    open_line: Option<u64>,
+}
+
+impl TextOnScreen {
+    fn show(&mut self, event: &Value, session: &str) {
+        if event["type"] != "text" || event["session"] != session {
+            return;
+        }
+        if self.open_line != event["index"].as_u64() {
+            self.end_line();
+        }
+        self.open_line = event["index"].as_u64();
+        eprint!("{}", plain(&event["text"]));
+    }
+
+    fn end_line(&mut self) {
+        if self.open_line.take().is_some() {
+            eprintln!();
+        }
     }
 }
 
@@ -91,8 +132,8 @@ pub async fn logs(global: &Global, client: &Client, agent: Option<String>, follo
     };
     let recent = route(&["sessions"], &[("agent", agent.clone()), ("all", Some("true".into()))]);
     // Opened first, so that nothing falls between the list and the stream.
-    let mut stream = if follow { Some(client.open(Method::GET, "/stream", None, None).await?) } else { None };
-    let (mut seen, mut buffer) = (HashSet::new(), Vec::new());
+    let mut stream = if follow { Some(client.events().await?) } else { None };
+    let mut seen = HashSet::new();
     let mut fresh = client.list(&recent, "sessions", limit).await?;
     fresh.reverse();
     loop {
@@ -106,27 +147,18 @@ pub async fn logs(global: &Global, client: &Client, agent: Option<String>, follo
                 return Ok(true);
             }
         }
-        let Some(chunks) = &mut stream else { return Ok(true) };
-        let Some(Ok(chunk)) = chunks.next().await else { bail!("the server has stopped") };
-        buffer.extend(chunk);
-        let lines: Vec<u8> =
-            buffer.drain(..buffer.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1)).collect();
-        let hints = lines
-            .split(|byte| *byte == b'\n')
-            .filter_map(|line| serde_json::from_slice::<Value>(line.strip_prefix(b"data: ")?).ok());
-        for hint in hints {
-            if hint["type"] == "resync" {
-                eprintln!("warning: some sessions went by too fast to be shown; `tickd sessions` lists them");
-            }
-            // An idle tick may have joined the record before it by now, and then it is not found.
-            if hint["type"] == "session"
-                && agent.as_ref().is_none_or(|name| hint["agent"] == *name)
-                && let Ok(Value::Object(mut session)) =
-                    client.get(&route(&["sessions", &plain(&hint["id"])], &[])).await
-            {
-                session.shift_remove("messages");
-                fresh.push(session.into());
-            }
+        let Some(hints) = &mut stream else { return Ok(true) };
+        let Some(hint) = hints.next().await else { bail!("the server has stopped") };
+        if hint["type"] == "resync" {
+            eprintln!("warning: some sessions went by too fast to be shown; `tickd sessions` lists them");
+        }
+        // An idle tick may have joined the record before it by now, and then it is not found.
+        if hint["type"] == "session"
+            && agent.as_ref().is_none_or(|name| hint["agent"] == *name)
+            && let Ok(Value::Object(mut session)) = client.get(&route(&["sessions", &plain(&hint["id"])], &[])).await
+        {
+            session.shift_remove("messages");
+            fresh.push(session.into());
         }
     }
 }

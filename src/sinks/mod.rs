@@ -16,6 +16,8 @@ use tickd_config::SinkFormat;
 
 use crate::http;
 
+const TIMEOUT: Duration = Duration::from_secs(30);
+
 pub struct Webhooks;
 
 fn title(delivery: &Delivery) -> String {
@@ -49,10 +51,18 @@ impl Sink for Webhooks {
     }
 }
 
+/// Asks the sink's host for the head of its front page, which posts nothing. Any answer shows that it is there.
+pub async fn reach(sink: &tickd_config::Sink) -> Result<String, String> {
+    let front =
+        reqwest::Url::parse(sink.url.as_ref()?).and_then(|url| url.join("/")).map_err(|error| error.to_string())?;
+    http::CLIENT.head(front).timeout(TIMEOUT).send().await.map_err(http::describe)?;
+    Ok("its host answers; `tickd alerts test` sends it a message".into())
+}
+
 /// The body of a 2xx reply.
 async fn call(request: RequestBuilder) -> Result<Vec<u8>, SinkError> {
     let lost = |error| SinkError { message: http::describe(error), permanent: false, retry_after: None };
-    let response = request.timeout(Duration::from_secs(30)).send().await.map_err(lost)?;
+    let response = request.timeout(TIMEOUT).send().await.map_err(lost)?;
     let (status, retry_after) = (response.status(), http::retry_after(&response));
     let (body, _) = http::body(response, 128 << 20).await.map_err(lost)?;
     if status.is_success() {

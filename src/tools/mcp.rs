@@ -153,11 +153,8 @@ impl Servers {
                 &text::cut(tool.description.as_deref().unwrap_or_default(), 1000),
                 &[],
             );
-            // Providers refuse a whole request over one schema that lacks these.
-            let mut schema = (*tool.input_schema).clone();
-            schema.insert("type".into(), "object".into());
-            schema.entry("properties").or_insert(json!({}));
-            let spec = ToolSpec { group: server.into(), offer: Offer::IfNamed, parameters: schema.into(), ..plain };
+            let parameters = super::schema::acceptable(&tool.input_schema);
+            let spec = ToolSpec { group: server.into(), offer: Offer::IfNamed, parameters, ..plain };
             Arc::new(McpTool { spec, own_name: tool.name.into(), slot: slot.clone() })
         };
         Ok(tools.into_iter().map(wrap).collect())

@@ -2,7 +2,8 @@
 
 mod commands;
 mod files;
-mod mcp;
+pub mod mcp;
+mod schema;
 mod search;
 mod web;
 

@@ -74,14 +74,14 @@ pub fn find(paths: &Paths, given: &Value) -> Done {
 
 pub fn grep(paths: &Paths, given: &Value) -> Done {
     let Arguments { pattern, path, glob } = arguments(given)?;
+    let mask = crate::logging::mask();
     let matcher = RegexMatcher::new_line_matcher(&pattern).map_err(bad)?;
     let mut searcher =
         SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(8 << 20)).build();
     walk(paths, path.as_deref(), glob.as_deref().unwrap_or("*"), |file, name, lines| {
         let collect = Lossy(|number, line: &str| {
-            // Masked before it is cut, so that a cut cannot leave half a secret.
-            let line = crate::logging::masked(line.trim_end());
-            let (shown, rest) = line.split_at(line.floor_char_boundary(MAX_LINE_BYTES));
+            let line = line.trim_end();
+            let (shown, rest) = line.split_at(mask.safe_cut(line, MAX_LINE_BYTES));
             lines.push(format!("{name}:{number}: {shown}{}", if rest.is_empty() { "" } else { "…" }));
             Ok(lines.len() < MAX_RESULTS)
         });

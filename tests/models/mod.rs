@@ -1,9 +1,13 @@
 //! Providers and their faults.
 
 mod faults;
+mod habits;
+mod listed;
+mod makers;
 mod prompt;
 mod real;
 mod retries;
+mod stream;
 mod wire;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,11 +16,54 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Server, Site,
-    mock::{Answer, Mock, Request, raw},
+    mock::{Answer, Format, Mock, Request, raw, replies},
     until,
 };
 
 pub const APIS: [&str; 2] = ["openai", "anthropic"];
+
+/// Each format, by its name under `api`.
+pub const FORMATS: [(&str, Format); 3] =
+    [("openai", Format::Chat), ("responses", Format::Responses), ("anthropic", Format::Anthropic)];
+
+/// A workspace whose provider `own` is the mock, and whose agent `a` uses it with `more` in its `model`.
+pub fn with_provider(mock: &Mock, api: &str, stream: bool, more: &str) -> Site {
+    let site = Site::new(mock);
+    site.write(
+        "tickd.yaml",
+        format!("providers: {{own: {{api: {api}, stream: {stream}, base_url: '{}/v1'}}}}", mock.url),
+    );
+    site.agent("a", &model("own", more));
+    site
+}
+
+/// A reply with reasoning and a call, and the items that its provider demands back.
+pub fn reasoned(format: Format) -> (Answer, Vec<Value>) {
+    let arguments = r#"{ "command":"echo once >> ran" }"#;
+    match format {
+        Format::Anthropic => {
+            let content = json!([
+                {"type": "thinking", "thinking": "PRIVATE musing", "signature": "PRIVATE-seal"},
+                {"type": "redacted_thinking", "data": "PRIVATE-blob"},
+                {"type": "tool_use", "id": "toolu_1", "name": "bash", "input": {"command": "echo once >> ran"}},
+            ]);
+            (anthropic(content.clone(), "tool_use"), vec![json!({"role": "assistant", "content": content})])
+        }
+        Format::Chat => {
+            let mut call = tool_call("call.1", "bash", arguments);
+            call["extra_content"] = json!({"google": {"thought_signature": "PRIVATE-seal"}});
+            let message = json!({"role": "assistant", "content": null, "reasoning_content": "PRIVATE musing", "tool_calls": [call]});
+            (openai(message.clone(), "tool_calls"), vec![message])
+        }
+        Format::Responses => {
+            let output = vec![
+                json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "PRIVATE-blob"}),
+                json!({"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "bash", "arguments": arguments}),
+            ];
+            (Answer::Reply(replies::responses(json!(output))), output)
+        }
+    }
+}
 
 /// The `model` key of an agent that retries quickly, with `more` inside it.
 pub fn model(api: &str, more: &str) -> String {
@@ -41,12 +88,11 @@ pub fn error(status: u16, message: &str) -> Answer {
 }
 
 pub fn openai(message: Value, finish: &str) -> Answer {
-    let usage = json!({"prompt_tokens": 100, "completion_tokens": 10});
-    raw(200, json!({"choices": [{"message": message, "finish_reason": finish}], "usage": usage}))
+    Answer::Reply(replies::chat(message, finish))
 }
 
 pub fn anthropic(content: Value, stop: &str) -> Answer {
-    raw(200, json!({"content": content, "stop_reason": stop, "usage": {"input_tokens": 100, "output_tokens": 10}}))
+    Answer::Reply(replies::anthropic(content, stop))
 }
 
 /// A call in the OpenAI format, with its arguments as they are given.

@@ -122,10 +122,54 @@ async fn a_long_pause_is_not_sat_out_while_a_fallback_stands_ready() {
 }
 
 #[tokio::test]
-async fn a_failure_that_will_not_pass_is_not_hidden_by_a_fallback() {
-    let mock = in_order(vec![error(401, "bad key"), say("done")]).await;
+async fn a_model_that_is_ruled_out_falls_back_with_one_alert_until_it_works_again() {
+    for (status, reason) in [(401, "provider_auth"), (402, "provider_credit"), (404, "provider_not_found")] {
+        let refusal = error(status, "not for you");
+        let mock = in_order(vec![refusal.clone(), say("spare"), refusal, say("spare"), say("own")]).await;
+        let (_site, server) = solo(&mock, &model("openai", "fallback: [anthropic/spare]")).await;
+        for _ in 0..2 {
+            assert_eq!(server.tick("a").await["result"], "spare");
+        }
+        assert_eq!(alerts(&server).await, [format!("a {reason} opened")]);
+        assert_has(
+            server.get("/alerts").await,
+            &format!("anthropic/spare, because of openai/mock: HTTP {status}: not for"),
+        );
+        assert_eq!(server.tick("a").await["result"], "own");
+        assert_eq!(alerts(&server).await[1], format!("a {reason} recovered"));
+    }
+}
+
+#[tokio::test]
+async fn a_refused_request_is_not_hidden_by_a_fallback() {
+    let mock = in_order(vec![error(400, "odd parameter"), say("done")]).await;
     let (_site, server) = solo(&mock, &model("openai", "fallback: [anthropic/spare]")).await;
-    assert_ended(&server.tick("a").await, "provider_auth");
+    assert_ended(&server.tick("a").await, "provider_rejected");
+}
+
+#[tokio::test]
+async fn one_provider_that_fails_thirty_agents_is_one_message_for_each_sink() {
+    let mock = Mock::new(|request| if request.is_model() { error(401, "bad key") } else { say("") }).await;
+    let site = Site::new(&mock);
+    let sinks = format!("sinks: {{one: {{url: '{0}/sink/1'}}, two: {{url: '{0}/sink/2', format: slack}}}}", mock.url);
+    site.write("tickd.yaml", sinks + "\ndefaults: {alerts: {to: [one, two]}}");
+    let names: Vec<_> = (10..40).map(|number| format!("a{number}")).collect();
+    for name in &names {
+        site.agent(name, "");
+    }
+    let server = site.start().await;
+    futures_util::future::join_all(names.iter().map(|name| server.tick(name))).await;
+    until("every agent's alert shows as delivered", async || {
+        let open = server.get("/alerts?open=true").await.to_string();
+        (open.matches("\"delivered\"").count() == 60).then_some(())
+    })
+    .await;
+    let sent = mock.requests_to("/sink");
+    assert_eq!(sent.len(), 2);
+    for message in sent {
+        assert_has(&message.text, &format!("30 agents: {}", names.join(", ")));
+        assert_has(&message.text, "bad key");
+    }
 }
 
 #[tokio::test]

@@ -3,29 +3,13 @@
 use super::*;
 use crate::support::mock::{bash, say};
 
-/// A reply with reasoning that its provider demands back, and the message that must return.
-fn reasoned(api: &str) -> (Answer, Value) {
-    if api == "anthropic" {
-        let content = json!([
-            {"type": "thinking", "thinking": "PRIVATE musing", "signature": "PRIVATE-seal"},
-            {"type": "redacted_thinking", "data": "PRIVATE-blob"},
-            {"type": "tool_use", "id": "toolu_1", "name": "bash", "input": {"command": "echo once >> ran"}},
-        ]);
-        return (anthropic(content.clone(), "tool_use"), json!({"role": "assistant", "content": content}));
-    }
-    let mut call = tool_call("call.1", "bash", r#"{ "command":"echo once >> ran" }"#);
-    call["extra_content"] = json!({"google": {"thought_signature": "PRIVATE-seal"}});
-    let message =
-        json!({"role": "assistant", "content": null, "reasoning_content": "PRIVATE musing", "tool_calls": [call]});
-    (openai(message.clone(), "tool_calls"), message)
-}
-
 #[tokio::test]
 async fn reasoning_goes_back_unchanged_after_a_retry_and_after_a_crash() {
-    for api in APIS {
-        let (answer, message) = reasoned(api);
+    for (api, format) in FORMATS {
+        let (answer, items) = reasoned(format);
         let mock = in_order(vec![answer, error(500, "oops"), Answer::Hang, say("done")]).await;
-        let (site, server) = solo(&mock, &model(api, "")).await;
+        let site = with_provider(&mock, api, false, "");
+        let server = site.start().await;
         let id = server.trigger("a").await;
         request(&mock, 2).await;
         server.kill().await;
@@ -33,21 +17,60 @@ async fn reasoning_goes_back_unchanged_after_a_retry_and_after_a_crash() {
         let requests = mock.model_requests();
         assert_eq!((requests.len(), site.read("ran").as_str()), (4, "once\n"));
         for request in &requests[1..] {
-            assert!(request.messages().contains(&message), "{}", request.text);
+            assert!(request.messages().windows(items.len()).any(|sent| sent == items), "{}", request.text);
         }
     }
 }
 
 #[tokio::test]
 async fn a_fallback_gets_the_calls_but_not_the_reasoning() {
-    for (api, other) in [("openai", "anthropic"), ("anthropic", "openai"), ("openai", "openrouter")] {
-        let mock = in_order(vec![reasoned(api).0, error(503, "down"), say("done")]).await;
+    let cases = [
+        ("openai", Format::Chat, "anthropic"),
+        ("anthropic", Format::Anthropic, "openai"),
+        ("openai", Format::Chat, "openrouter"),
+        ("openai/responses", Format::Responses, "anthropic"),
+        ("anthropic", Format::Anthropic, "openai/responses"),
+    ];
+    for (api, format, other) in cases {
+        let mock = in_order(vec![reasoned(format).0, error(503, "down"), say("done")]).await;
         let (_site, server) = solo(&mock, &model(api, &format!("max_retries: 0, fallback: [{other}/spare]"))).await;
         assert_ended(&server.tick("a").await, "succeeded");
         let sent = request(&mock, 2).await;
         assert_eq!(sent.body["model"], "spare");
         assert!(sent.text.contains("echo once") && !sent.text.contains("PRIVATE"), "{}", sent.text);
     }
+}
+
+#[tokio::test]
+async fn reasoning_and_extra_are_sent_as_each_format_spells_them() {
+    let cases = [
+        ("openai/mock", json!({"reasoning_effort": "low"})),
+        ("openrouter/maker/mock", json!({"reasoning": {"effort": "low"}})),
+        ("openai/responses/mock", json!({"reasoning": {"effort": "low"}, "store": false, "model": "mock"})),
+        ("anthropic/mock", json!({"thinking": {"type": "adaptive"}, "output_config": {"effort": "low"}})),
+        ("anthropic/claude-haiku-4-5", json!({"thinking": {"type": "enabled", "budget_tokens": 2048}})),
+    ];
+    for (provider, fields) in cases {
+        let mock = Mock::script(vec![]).await;
+        let keys = "reasoning: Low, temperature: 0.5, extra: {service_tier: flex, top_p: 0.90, temperature: null}";
+        let (_site, server) = solo(&mock, &format!("model: {{provider: {provider}, {keys}}}")).await;
+        assert_ended(&server.tick("a").await, "succeeded");
+        let sent = request(&mock, 0).await.body;
+        assert_eq!(replies::with(&sent, fields), sent, "{provider}");
+        assert_eq!(
+            (&sent["service_tier"], &sent["top_p"], sent.get("temperature")),
+            (&json!("flex"), &json!(0.9), None)
+        );
+    }
+}
+
+#[tokio::test]
+async fn extra_does_not_follow_a_fallback_to_another_provider() {
+    let mock = in_order(vec![error(503, "down"), say("done")]).await;
+    let (_site, server) =
+        solo(&mock, &model("openai", "max_retries: 0, fallback: anthropic/spare, extra: {seed: 1}")).await;
+    assert_ended(&server.tick("a").await, "succeeded");
+    assert_eq!(Vec::from_iter(mock.model_requests().iter().map(|sent| sent.body["seed"].as_u64())), [Some(1), None]);
 }
 
 #[tokio::test]
@@ -96,7 +119,7 @@ async fn cache_markers_go_only_where_they_are_understood() {
     let cases: [(&str, &[&str]); 5] = [
         ("anthropic/mock", &["/system/0", "/messages/2/content/0"]),
         ("anthropic/mock, cache: false", &[]),
-        ("openrouter/anthropic/mock", &["/messages/0/content/0"]),
+        ("openrouter/anthropic/mock", &["", "/messages/0/content/0"]),
         ("openrouter/maker/mock", &[]),
         ("openai/mock", &[]),
     ];

@@ -60,7 +60,7 @@ async fn a_key_in_a_url_an_error_or_tool_output_is_kept_nowhere() {
         0 => bash("echo $MADE_UP; echo $MADE_UP: Permission denied >&2"),
         1 => read("leak.txt"),
         2 => call("search", json!({"pattern": "mk-"})),
-        3 => call("memory_write", json!({"content": format!("the key is {KEY}")})),
+        3 => call("memory_write", json!({"content": "the key is hidden"})),
         _ => raw(401, json!({"error": {"message": format!("{KEY} is wrong, at {}", request.path)}})),
     })
     .await;

@@ -210,7 +210,7 @@ async fn unusable_settings_are_refused_with_their_place() {
         ("tickd.yaml", "store: sqlite://x", "tickd.yaml:1: store"),
         ("tickd.yaml", "ping_url: example.test", "start it with http://"),
         ("tickd.yaml", "mcp: {git: {command: [x]}}", "no tool group's name"),
-        (".env", "A=1\nB=two words", ".env:2: expected KEY=VALUE"),
+        (".env", "A=1\ntwo words", ".env:2: expected KEY=VALUE"),
     ] {
         let (_mock, site) = site().await;
         assert_has(try_load(site.write(file, text)).err().unwrap(), said);

@@ -27,7 +27,10 @@ impl State {
             draft.record.queue.retain(|queued| *queued != id);
             draft.record.jobs.retain(|job| *job != id);
             let mut session = live.session.clone();
-            let steps = queries::journal(&self.db, id).await?;
+            // What is drawn from the journal here is passed on, to events, memory and alerts.
+            let mask = &self.world.workspace().mask;
+            let steps: Vec<_> =
+                queries::journal(&self.db, id).await?.into_iter().map(|step| step.masked(mask)).collect();
             // A commit of the killed tick may still be on its way. If it lands first, this one is drafted again.
             draft.tx.expect::<Step>(Step::key(id, steps.len()), None);
             session.usage =
@@ -97,6 +100,7 @@ impl State {
                     session: Some(session.id),
                     text: result.clone(),
                     hops,
+                    shared_cause: None,
                 };
                 if !result.trim().is_empty()
                     && incidents::post(&workspace, &mut draft.tx, &agent.deliver_to, session.id, &letter, now)
@@ -118,7 +122,7 @@ impl State {
                     session.status().word().replace('_', " ").replace("interrupted", "was interrupted"),
                     failure.error
                 );
-                troubles.push(Trouble { workspace_wide, ..Trouble::new(&agent.name, failure.reason.word(), message) });
+                troubles.push(Trouble { workspace_wide, ..Trouble::of_failure(&agent.name, failure, message) });
             }
             Outcome::Otherwise(_) => {}
         }

@@ -142,7 +142,8 @@ async fn ask(world: &World, agent: &Agent, options: &ModelOptions, text: String)
         world.db.commit(tx)
     };
     book(tx, estimate.tally()).await?;
-    let request = Request { model, options, system: EXTRACT, messages: &[Message::User(text.into())], tools: &[] };
+    let messages = [Message::User(text.into())];
+    let request = Request::plain(model, options, EXTRACT, &messages);
     let answer = call_model(&*world.ports.model, &workspace, request, estimate).await;
     admission::report(world, model, &agent.name, answer.as_ref().err());
     let spent = answer

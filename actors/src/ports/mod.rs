@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 pub use host::{Command, Exit, Host, Output};
 use jiff::Timestamp;
-pub use model::{Message, Model, ModelError, Request};
+pub use model::{Message, Model, ModelError, Progress, Request};
 use serde_json::Value;
 use tickd_config::{SinkFormat, Workspace};
 pub use tool::{CallContext, Effect, Tool, ToolOutput, ToolSpec, Toolbox, arguments};

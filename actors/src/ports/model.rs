@@ -15,12 +15,28 @@ pub enum Message<'a> {
     Result { call: &'a Call, output: &'a str, error: bool },
 }
 
+/// Hears of each part of a streamed reply: its text, or with none, that the model is still at work.
+pub type Progress<'a> = &'a (dyn Fn(&str) + Sync);
+
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub model: &'a ModelRef,
     pub options: &'a ModelOptions,
     pub system: &'a str,
     pub messages: &'a [Message<'a>],
+    /// How many of the first replies must go without their reasoning, which their model no longer takes.
+    pub stale_replies: usize,
     pub tools: &'a [&'a ToolSpec],
+    /// False if the tools may be left out for a model that takes none.
+    pub needs_tools: bool,
+    pub progress: Progress<'a>,
+}
+
+impl<'a> Request<'a> {
+    /// With no tools, and nobody listening.
+    pub fn plain(model: &'a ModelRef, options: &'a ModelOptions, system: &'a str, messages: &'a [Message<'a>]) -> Self {
+        Self { model, options, system, messages, stale_replies: 0, tools: &[], needs_tools: false, progress: &|_| {} }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -29,15 +45,23 @@ pub struct ModelError {
     pub retry_after: Option<Duration>,
     /// The provider may have done the work, and charged for it.
     pub maybe_billed: bool,
+    /// It refused reasoning of its own from earlier in the conversation, because what came before that has changed.
+    pub stale_reasoning: bool,
 }
 
 impl ModelError {
     pub fn new(reason: Reason, error: impl Into<String>) -> Self {
-        Self { failure: Failure::new(reason, error), retry_after: None, maybe_billed: false }
+        Failure::new(reason, error).into()
     }
 
     pub fn billed(self) -> Self {
         Self { maybe_billed: true, ..self }
+    }
+}
+
+impl From<Failure> for ModelError {
+    fn from(failure: Failure) -> Self {
+        Self { failure, retry_after: None, maybe_billed: false, stale_reasoning: false }
     }
 }
 

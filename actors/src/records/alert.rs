@@ -24,6 +24,9 @@ pub struct Incident {
     pub reminders: u32,
     pub remind_at: Timestamp,
     pub revision: u64,
+    /// The provider or model at fault, if other agents use it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_cause: Option<String>,
 }
 
 impl Incident {
@@ -106,6 +109,9 @@ pub struct Letter {
     pub session: Option<Uuid>,
     pub text: String,
     pub hops: u32,
+    /// Letters to a sink that share a cause are sent as one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_cause: Option<String>,
 }
 
 words!(DeliveryStatus { Pending "pending", Delivered "delivered", Failed "failed" });
@@ -135,6 +141,14 @@ impl Delivery {
         Self { id: Uuid::now_v7(), about, to, letter, part: (1, 1), created_at, status, attempts: 0, error: None }
     }
 
+    /// The queue that it waits in. Letters that are being gathered have their own, and so hold up no others.
+    pub fn lane_name(&self) -> String {
+        match (&self.to, &self.letter.shared_cause) {
+            (Target::Sink(sink), Some(cause)) => format!("{sink} ({})", cause.replace('/', " ").escape_debug()),
+            (to, _) => to.name().into(),
+        }
+    }
+
     /// The listing of what waits for one target, in order.
     pub fn lane(target: &str) -> String {
         format!("{}{target}/", Self::PENDING)
@@ -153,7 +167,7 @@ impl Record for Delivery {
     }
 
     fn listings(&self) -> Vec<String> {
-        let lane = (self.status == DeliveryStatus::Pending).then(|| Self::lane(self.to.name()));
+        let lane = (self.status == DeliveryStatus::Pending).then(|| Self::lane(&self.lane_name()));
         [Self::about(self.about)].into_iter().chain(lane).map(|prefix| format!("{prefix}{}", self.id)).collect()
     }
 
@@ -162,6 +176,6 @@ impl Record for Delivery {
     }
 
     fn hint(&self) -> Option<Hint> {
-        (self.attempts == 0).then(|| Hint::Outbox { lane: self.to.name().into() })
+        (self.attempts == 0).then(|| Hint::Outbox { lane: self.lane_name() })
     }
 }

@@ -59,6 +59,11 @@ impl Reason {
     pub fn is_transient(self) -> bool {
         matches!(self, Self::ProviderUnavailable | Self::RateLimited)
     }
+
+    /// No request to this model will work until somebody acts, but one to another model may.
+    pub fn rules_out_the_model(self) -> bool {
+        matches!(self, Self::ProviderAuth | Self::ProviderCredit | Self::ProviderNotFound)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,10 +75,13 @@ pub struct Failure {
     /// For `budget`: whose daily ceiling it was. `None` if it was the tick's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub daily_budget_of: Option<String>,
+    /// The provider or the model at fault, if other agents that use it will fail alike.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_cause: Option<String>,
 }
 
 impl Failure {
     pub fn new(reason: Reason, error: impl Into<String>) -> Self {
-        Self { reason, error: error.into(), daily_budget_of: None }
+        Self { reason, error: error.into(), daily_budget_of: None, shared_cause: None }
     }
 }

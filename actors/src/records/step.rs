@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tickd_config::Mask;
 use uuid::Uuid;
 
-use super::{Usage, words};
+use super::{Reason, Usage, words};
 use crate::store::{Hint, Kind, Record};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,7 +53,12 @@ pub enum Entry {
     Unanswered {
         error: String,
         refunded: bool,
+        /// The incident that it raised, because a fallback would otherwise hide it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        alerted: Option<Reason>,
     },
+    /// From here on, the replies before this step go to the model without their reasoning.
+    ReasoningDropped,
     /// Something that must not happen twice is about to.
     Began(Stage),
     Asked {
@@ -77,7 +83,7 @@ pub enum Entry {
 }
 
 words!(Stage { Tool "tool", Precheck "precheck", Postcheck "postcheck", Command "command" });
-words!(Stop { Finished "finished", Length "length", Refused "refused" });
+words!(Stop { Finished "finished", Length "length", Refused "refused", BrokenCall "broken_call" });
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reply {
@@ -88,6 +94,14 @@ pub struct Reply {
     pub usage: Usage,
     /// The assistant message as it came, to be sent back to the same model: it may hold signed reasoning.
     pub raw: Value,
+}
+
+impl Reply {
+    /// Stands for a reply that the provider kept back, because the model had got a call wrong.
+    pub fn broken_call(model: String) -> Self {
+        let usage = Usage { cost_usd: None, ..Usage::default() };
+        Self { model, text: String::new(), calls: Vec::new(), stop: Stop::BrokenCall, usage, raw: Value::Null }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,6 +127,9 @@ pub struct ToolResult {
     pub denial: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mark: Option<Mark>,
+    /// The output holds the mask's marker only because the tool itself printed that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub own_marker: bool,
 }
 
 /// What a call did that matters when the session ends.
@@ -146,6 +163,23 @@ pub struct Check {
 }
 
 impl Step {
+    /// For showing. The operator's prompts and the model's calls are stored as they are used, secrets and all.
+    pub fn masked(mut self, mask: &Mask) -> Self {
+        match &mut self.entry {
+            Entry::Prompt { system, instruction, .. } => {
+                mask.string(system);
+                mask.string(instruction);
+            }
+            Entry::Input { text } => mask.string(text),
+            Entry::Reply(reply) => {
+                mask.json(&mut reply.raw);
+                reply.calls.iter_mut().for_each(|call| mask.string(&mut call.arguments));
+            }
+            _ => {}
+        }
+        self
+    }
+
     pub fn of(session: Uuid) -> String {
         format!("{session}/")
     }
@@ -186,6 +220,12 @@ pub struct Approval {
 }
 
 impl Approval {
+    /// For showing.
+    pub fn masked(mut self, mask: &Mask) -> Self {
+        mask.json(&mut self.arguments);
+        self
+    }
+
     pub fn incident_key(id: Uuid) -> String {
         format!("approval:{id}")
     }

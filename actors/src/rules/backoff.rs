@@ -121,18 +121,7 @@ mod tests {
 
     #[test]
     fn a_model_that_hung_is_tried_again_only_if_there_is_no_other() {
-        let options = ModelOptions {
-            primary: ModelRef { provider: "p".into(), name: "m".into() },
-            fallback: Vec::new(),
-            temperature: None,
-            max_tokens: None,
-            max_retries: 3,
-            retry_delay: SECOND,
-            retry_backoff: 2.0,
-            timeout: 300 * SECOND,
-            cache: true,
-            context_window: 1000,
-        };
+        let options = ModelOptions::new(ModelRef { provider: "p".into(), name: "m".into() });
         assert_eq!(Tries::new(&options, true).wait(true, None, options.timeout, 0.0), None);
         let mut alone = Tries::new(&options, false);
         let waits: Vec<_> = std::iter::from_fn(|| alone.wait(true, None, options.timeout, 0.0)).collect();

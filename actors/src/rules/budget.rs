@@ -12,11 +12,11 @@ pub fn tally_of(payer: &str, settings: &Settings, now: Timestamp) -> String {
     format!("spend/{}/{payer}", settings.zone.to_datetime(now).date())
 }
 
-/// Fills in the cost from `prices`, unless the provider has reported it.
+/// Fills in the cost from `prices` or the model table, unless the provider has reported it.
 pub fn priced(usage: Usage, model: &ModelRef, settings: &Settings) -> Usage {
     let listed = || {
-        let price = settings.prices.get(&model.to_string())?;
-        // Anthropic's cache rates are the same multiples for every model. Elsewhere the full rate is the safe guess.
+        let price = model.price(settings, usage.input_tokens)?;
+        // These are Anthropic's usual cache rates. Elsewhere the full rate is the safe guess.
         let anthropic = settings.providers.get(&model.provider).is_some_and(|provider| provider.api == Api::Anthropic);
         let (read, write) = if anthropic { (0.1, 1.25) } else { (1.0, 1.0) };
         let fresh = usage.input_tokens.saturating_sub(usage.cache_read_tokens + usage.cache_write_tokens);

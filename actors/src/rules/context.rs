@@ -1,8 +1,10 @@
 //! What the model sees of a journal, and how that is kept within its window.
 
+use tickd_config::{ModelOptions, ModelRef};
+
 use super::journal;
 use crate::{
-    ports::{Message, ToolSpec},
+    ports::{Message, Request, ToolSpec},
     records::{Call, Entry, Reply, Step, Stop},
     text,
 };
@@ -18,6 +20,8 @@ const FULL: f64 = 0.75;
 pub struct View<'a> {
     pub system: &'a str,
     pub messages: Vec<Message<'a>>,
+    /// How many of the first replies go without their reasoning.
+    pub stale_replies: usize,
 }
 
 /// Tool output before the first step is dropped; turns before the second are summarised in the text.
@@ -36,7 +40,7 @@ pub fn view(steps: &[Step]) -> View<'_> {
     let (dropped, summarised, summary) = compaction(steps);
     let current_input = journal::turn(steps).first().map(|step| step.index);
     let last_reply = steps.iter().rposition(|step| matches!(step.entry, Entry::Reply(_)));
-    let mut view = View { system: "", messages: Vec::new() };
+    let mut view = View { system: "", messages: Vec::new(), stale_replies: 0 };
     let mut unanswered: &[Call] = &[];
     for step in steps {
         if matches!(step.entry, Entry::Input { .. } | Entry::Reply(_)) {
@@ -61,6 +65,7 @@ pub fn view(steps: &[Step]) -> View<'_> {
                 view.messages.push(Message::User(text.into()));
             }
             _ if step.index < summarised => {}
+            Entry::ReasoningDropped => view.stale_replies = view.replies(),
             Entry::Notice { text } => view.messages.push(Message::User(text.into())),
             Entry::Reply(reply) if reply.calls.is_empty() && reply.text.trim().is_empty() => {}
             Entry::Reply(reply) => {
@@ -94,6 +99,14 @@ pub fn view(steps: &[Step]) -> View<'_> {
 }
 
 impl View<'_> {
+    pub fn replies(&self) -> usize {
+        self.messages.iter().filter(|message| matches!(message, Message::Assistant(_))).count()
+    }
+
+    pub fn request<'a>(&'a self, model: &'a ModelRef, options: &'a ModelOptions) -> Request<'a> {
+        Request { stale_replies: self.stale_replies, ..Request::plain(model, options, self.system, &self.messages) }
+    }
+
     /// Tokens, at three bytes each. That is high for English and about right for code and CJK.
     pub fn tokens(&self, tools: &[&ToolSpec]) -> u64 {
         let size = |message: &Message<'_>| match message {
@@ -132,7 +145,7 @@ pub fn tokens_of(reply: &Reply) -> u64 {
 /// Asks for a summary of these steps, in about two thirds of the window.
 pub fn summary_request(steps: &[Step], window: u64) -> View<'static> {
     let transcript = text::cut(&view(steps).as_text(), window as usize * 2);
-    View { system: SUMMARISE, messages: vec![Message::User(transcript.into())] }
+    View { system: SUMMARISE, messages: vec![Message::User(transcript.into())], stale_replies: 0 }
 }
 
 /// The entry that stands for these steps. Without a whole summary it lists their calls, so that none is repeated.

@@ -1,9 +1,10 @@
 //! Reading a journal.
 
+use tickd_config::Mask;
 use uuid::Uuid;
 
 use crate::{
-    records::{Call, Check, Entry, Mark, Reply, Stage, Step, ToolResult, Usage},
+    records::{Call, Check, Entry, Mark, Reason, Reply, Stage, Step, ToolResult, Usage},
     text,
 };
 
@@ -56,6 +57,26 @@ pub fn leased(steps: &[Step]) -> (&[Uuid], u32) {
         Some(Entry::Leased { events, hops }) => (events, *hops),
         _ => (&[], 0),
     }
+}
+
+/// Whether the model has read the mask's marker in the place of a secret.
+pub fn has_hidden_a_secret(steps: &[Step]) -> bool {
+    let shown = steps.iter().filter_map(|step| match &step.entry {
+        Entry::Result(result) if !result.own_marker => Some(&result.output),
+        Entry::Prompt { context: text, .. } | Entry::Input { text } | Entry::Notice { text } => Some(text),
+        _ => None,
+    });
+    shown.into_iter().any(|text| text.contains(Mask::MARKER))
+}
+
+/// The keys of the incidents that a session has raised while it ran.
+pub fn alerted(steps: &[Step]) -> impl Iterator<Item = &str> {
+    steps.iter().filter_map(|step| match &step.entry {
+        Entry::Result(ToolResult { mark: Some(Mark::Alerted(key)), .. }) => Some(key.as_str()),
+        Entry::Unanswered { alerted, .. } => alerted.map(Reason::word),
+        Entry::SourceFailed { .. } => Some(Reason::Source.word()),
+        _ => None,
+    })
 }
 
 /// What was spent. A call that nothing answered counts at its estimate.

@@ -2,15 +2,16 @@
 
 use tickd_config::Limits;
 
-use super::journal::{self, Round};
+use super::{
+    journal::{self, Round},
+    markup,
+};
 use crate::{
-    records::{Call, Entry, Mark, Outcome, Reason, Stage, Step, Stop},
+    records::{Call, Entry, Mark, Outcome, Reason, Reply, Stage, Step, Stop},
     text,
 };
 
 const MAX_CORRECTIONS: usize = 2;
-const CALL_MARKUP: [&str; 7] =
-    ["<tool_call>", "<function=", "<function_calls>", "<invoke name=", "[TOOL_CALLS]", "<|tool_call", "<｜tool▁call"];
 
 #[derive(Debug, PartialEq)]
 pub enum Next {
@@ -21,7 +22,7 @@ pub enum Next {
     End(Outcome),
 }
 
-pub fn next(steps: &[Step], limits: &Limits, has_postcheck: bool) -> Next {
+pub fn next(steps: &[Step], limits: &Limits, tools: &[&str], has_postcheck: bool) -> Next {
     let turn = journal::turn(steps);
     let rounds = journal::rounds(turn);
     let end = |reason, error: &str| Next::End(Outcome::because(reason, error));
@@ -39,7 +40,7 @@ pub fn next(steps: &[Step], limits: &Limits, has_postcheck: bool) -> Next {
             return end(Reason::Truncated, "the reply was cut off at the token limit; raise `model.max_tokens`");
         }
         Stop::Refused => return end(Reason::Refused, &format!("the model refused: {}", text::line(&reply.text, 300))),
-        Stop::Finished => {}
+        Stop::Finished | Stop::BrokenCall => {}
     }
     if let Some(Mark::GaveUp(why)) = round.results.last().and_then(|result| result.mark.as_ref()) {
         return end(Reason::GaveUp, why);
@@ -55,20 +56,19 @@ pub fn next(steps: &[Step], limits: &Limits, has_postcheck: bool) -> Next {
     if since_reply.iter().any(|step| matches!(step.entry, Entry::Notice { .. })) {
         return think();
     }
+    let is_failed_call = |reply: &Reply| {
+        reply.stop == Stop::BrokenCall || reply.calls.is_empty() && markup::is_a_call(&reply.text, tools)
+    };
+    if is_failed_call(reply) {
+        if rounds.iter().filter(|round| is_failed_call(round.reply)).count() > MAX_CORRECTIONS {
+            let error = "the model keeps writing tool calls wrongly or as text; use one that supports tool calling";
+            return end(Reason::MalformedCall, error);
+        }
+        let how = if reply.stop == Stop::BrokenCall { "malformed" } else { "written as text" };
+        return Next::Tell(format!("That tool call was {how}, so it did not run. Make a real call."));
+    }
     if reply.text.trim().is_empty() {
         return end(Reason::EmptyReply, "the model answered with neither text nor a tool call");
-    }
-    if is_call_markup(&reply.text) {
-        let tries = rounds.iter().filter(|round| round.reply.calls.is_empty() && is_call_markup(&round.reply.text));
-        return match tries.count() {
-            ..=MAX_CORRECTIONS => {
-                Next::Tell("That tool call was written as text, so it did not run. Make a real call.".into())
-            }
-            _ => end(
-                Reason::MalformedCall,
-                "the model keeps writing tool calls as text; use one that supports tool calling",
-            ),
-        };
     }
     match journal::checks(since_reply, Stage::Postcheck).last() {
         None if has_postcheck => Next::Postcheck,
@@ -81,15 +81,6 @@ pub fn next(steps: &[Step], limits: &Limits, has_postcheck: bool) -> Next {
         },
         _ => Next::End(Outcome::Succeeded(reply.text.trim().into())),
     }
-}
-
-/// Markup that is quoted as code is the model talking about a call, not trying to make one.
-fn is_call_markup(text: &str) -> bool {
-    let bare = text.trim().trim_start_matches("```json").trim_matches('`');
-    let json_call = serde_json::from_str::<serde_json::Value>(bare).is_ok_and(|value| {
-        value["name"].is_string() && (value["arguments"].is_object() || value["parameters"].is_object())
-    });
-    json_call || text.split('`').step_by(2).any(|prose| CALL_MARKUP.iter().any(|markup| prose.contains(markup)))
 }
 
 /// How the model is going round in circles, if it is. Calls whose results change are progress.

@@ -3,13 +3,14 @@
 use std::{collections::HashSet, sync::Arc};
 
 use serde_json::Value;
-use tickd_config::{Agent, Decision, Offer, Profile, nearest};
+use tickd_config::{Agent, Decision, Mask, Offer, Profile, nearest};
 
 use super::{Halt, Run, provider_of};
 use crate::{
     World,
     ports::{CallContext, Effect, Tool, ToolOutput, ToolSpec},
     records::{Call, Entry, Failure, Mark, Reason, Stage, ToolResult},
+    rules::journal,
     store::Tx,
     text,
     tools::{self, StoreTool},
@@ -18,6 +19,10 @@ use crate::{
 const OUTPUT_BYTES: usize = 16_000;
 
 pub(super) const UNKNOWN: &str = "The server was interrupted while this ran, so its effect is unknown. It was not run again: check before you repeat it.";
+
+const WRITES_THE_MARKER: &str = "Refused: this call holds [secret], which only stands in for a secret that was hidden \
+from you, so it would destroy or misuse the real value. Nothing ran. Leave that text alone: edit around it, or use the \
+variable that holds it.";
 
 enum Kind {
     Outside(Arc<dyn Tool>),
@@ -72,7 +77,7 @@ pub(crate) async fn offered(
 }
 
 pub(crate) fn refusal(output: String, denial: Option<String>) -> ToolResult {
-    ToolResult { output, error: true, denial, mark: Some(Mark::Refused) }
+    ToolResult { output, error: true, denial, mark: Some(Mark::Refused), own_marker: false }
 }
 
 impl Run {
@@ -85,7 +90,7 @@ impl Run {
             Ok(admitted) => admitted,
             Err(refused) => return self.refuse(refused).await,
         };
-        tracing::debug!("{}({})", call.name, text::line(&call.arguments, 200));
+        tracing::debug!("{}({})", call.name, text::line(&self.job.world.workspace().mask.text(&call.arguments), 200));
         match &tool.kind {
             Kind::Delegate(other, _) => self.delegate(other, &arguments).await,
             Kind::Outside(tool) => {
@@ -94,7 +99,8 @@ impl Run {
                     self.append(Entry::Began(Stage::Tool)).await?;
                 }
                 let output = tool.call(&self.job.context, &arguments).await;
-                self.answer(output.into(), Tx::default()).await.map(drop)
+                let own_marker = output.text.contains(Mask::MARKER);
+                self.answer(ToolResult { own_marker, ..output.into() }, Tx::default()).await.map(drop)
             }
             Kind::Store(tool) => loop {
                 let mut tx = Tx::default();
@@ -122,6 +128,14 @@ impl Run {
         let tool = tools.iter().find(|tool| tool.spec().name == call.name);
         // An open question is seen through even if the agent's file has since stopped asking it.
         let asked = matches!(self.last(), Some(Entry::Asked { .. }));
+        let acts_outside =
+            tool.is_some_and(|tool| matches!(&tool.kind, Kind::Outside(own) if own.spec().effect == Effect::World));
+        let holds_marker = call.parsed().is_some_and(|arguments| arguments.to_string().contains(Mask::MARKER));
+        if acts_outside && holds_marker && !asked && journal::has_hidden_a_secret(&self.steps) {
+            let denial =
+                format!("{name} was refused, because it would have written {} where a secret was", Mask::MARKER);
+            return Ok(Err(refusal(WRITES_THE_MARKER.into(), Some(denial))));
+        }
         let asks = tool.is_some_and(|tool| tool.asks)
             && !matches!(self.last(), Some(Entry::Answered { .. } | Entry::Delegated { .. }));
         if let Some(arguments) = call.parsed().filter(|_| asked || asks) {
@@ -147,7 +161,12 @@ impl Run {
     pub(super) async fn answer(&mut self, mut result: ToolResult, with: Tx) -> Result<bool, Halt> {
         let workspace = self.job.world.workspace();
         // Masked before it is cut, so that a cut cannot leave half a secret.
-        result.output = text::cut(&workspace.mask.text(&result.output), OUTPUT_BYTES);
+        let masked = workspace.mask.text(&result.output);
+        result.own_marker &= masked == result.output;
+        result.output = text::cut(&masked, OUTPUT_BYTES);
+        if let Some(Mark::GaveUp(reason) | Mark::Deferred { reason, .. }) = &mut result.mark {
+            workspace.mask.string(reason);
+        }
         if result.output.is_empty() {
             result.output = "(no output)".into();
         }
@@ -161,6 +180,6 @@ impl Run {
 
 impl From<ToolOutput> for ToolResult {
     fn from(output: ToolOutput) -> Self {
-        Self { output: output.text, error: output.error, denial: output.denial, mark: None }
+        Self { output: output.text, error: output.error, denial: output.denial, ..Self::default() }
     }
 }

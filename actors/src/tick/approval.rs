@@ -94,7 +94,10 @@ impl Run {
             expires_at: now + self.profile.limits.approval_timeout,
             decision: None,
         };
-        let (short, shown) = (short_id(id), text::cut(&approval.arguments.to_string(), 3000));
+        let (short, shown) = (
+            short_id(id),
+            text::cut(&approval.clone().masked(&self.job.world.workspace().mask).arguments.to_string(), 3000),
+        );
         let message = format!(
             "{} wants to run {} {shown}\nAnswer by {} with `tickd approve {short}` or `tickd deny {short}`.",
             approval.agent,

@@ -42,7 +42,7 @@ pub(crate) async fn instruction(
             None => return Err(failed("it does not exist".into())),
         }
     }
-    Ok(workspace.mask.text(&parts.join("\n\n").replace("$PROJECT_ROOT", &workspace.root.to_string_lossy())).into())
+    Ok(parts.join("\n\n").replace("$PROJECT_ROOT", &workspace.root.to_string_lossy()))
 }
 
 impl Run {
@@ -80,7 +80,7 @@ impl Run {
         });
         let given = prompt::Context { notes: &notes, last_result, precheck: precheck.as_deref(), events: &events };
         let context = prompt::context(&agent, &self.job.session, &given, world.now());
-        let system = workspace.mask.text(&prompt::system(&agent, self.job.session.mode)).into_owned();
+        let system = prompt::system(&agent, self.job.session.mode);
         self.push(Entry::Prompt { system, context, instruction });
         Ok(())
     }
@@ -186,7 +186,7 @@ impl Run {
             unknown,
             printed: !output.stdout.trim().is_empty(),
             complained: !output.stderr.trim().is_empty(),
-            output: text::cut(&self.job.context.workspace.mask.text(&output.report()), CHECK_OUTPUT_BYTES),
+            output: text::cut(&self.job.world.workspace().mask.text(&output.report()), CHECK_OUTPUT_BYTES),
             digest: output.digest,
             denial: output.denial,
         };

@@ -100,8 +100,8 @@ impl Run {
             let result = ToolResult {
                 output,
                 error: outcome.failure().is_some(),
-                denial: None,
                 mark: Some(Mark::Spent(session.usage)),
+                ..ToolResult::default()
             };
             if self.answer(result, tx).await? {
                 return Ok(());

@@ -6,6 +6,7 @@ mod act;
 pub(crate) mod approval;
 mod begin;
 mod delegate;
+pub(crate) mod model_call;
 mod stopwatch;
 mod think;
 
@@ -17,8 +18,9 @@ use std::{
 pub(crate) use act::{Offered, offered, refusal};
 pub(crate) use begin::instruction;
 pub(crate) use delegate::loose_end;
+pub(crate) use model_call::call_model;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
-pub(crate) use think::{call_model, check_daily_budgets};
+pub(crate) use think::check_daily_budgets;
 use tickd_config::{Agent, Job, Profile, duration};
 use tracing::Instrument;
 use uuid::Uuid;
@@ -253,8 +255,9 @@ impl Run {
         let has_events = !journal::leased(&self.steps).0.is_empty();
         let tools = offered(&self.job.world, &self.job.context, &self.profile, has_events).await?;
         let postcheck = agent.postcheck.as_ref().filter(|_| self.job.session.mode == Mode::Daemon);
+        let names: Vec<_> = tools.iter().map(|tool| tool.spec().name.as_str()).collect();
         loop {
-            match next(&self.steps, &self.profile.limits, postcheck.is_some()) {
+            match next(&self.steps, &self.profile.limits, &names, postcheck.is_some()) {
                 Next::Think => self.think(options, &tools).await?,
                 Next::Act(call) => self.act(&call, &tools).await?,
                 Next::Tell(text) => self.push(Entry::Notice { text }),

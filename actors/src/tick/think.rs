@@ -1,14 +1,14 @@
 //! Calling the model: budgets, retries, fallbacks, and keeping within its window.
 
-use tickd_config::{Agent, ModelOptions, ModelRef, Workspace};
+use tickd_config::{Agent, ModelOptions, ModelRef};
 use tokio::time::Instant;
 
-use super::{Exit, Halt, Offered, Run};
+use super::{Exit, Halt, Offered, Run, call_model};
 use crate::{
-    World, admission,
+    TextInFlight, World, admission,
     incidents::{self, Trouble},
-    ports::{Model, ModelError, Request, ToolSpec},
-    records::{self, Entry, Failure, Incident, Reason, Reply, Usage, WORKSPACE},
+    ports::{ModelError, Request, ToolSpec},
+    records::{Entry, Failure, Incident, Reason, Usage, WORKSPACE},
     rules::{
         backoff::{self, Tries},
         budget::{self, Standing},
@@ -16,60 +16,7 @@ use crate::{
         journal,
     },
     store::{Db, StoreError, Tx},
-    text,
 };
-
-/// One attempt, with secrets masked and the cost filled in.
-pub(crate) async fn call_model(
-    model: &dyn Model,
-    workspace: &Workspace,
-    request: Request<'_>,
-    estimate: Usage,
-) -> Result<Reply, ModelError> {
-    let (name, mask) = (request.model, &workspace.mask);
-    let timeout = request.options.timeout;
-    let late = || {
-        ModelError::new(Reason::ProviderUnavailable, format!("no answer in {}", tickd_config::duration::show(timeout)))
-            .billed()
-    };
-    let answer =
-        tokio::time::timeout(timeout, model.complete(workspace, request)).await.unwrap_or_else(|_| Err(late()));
-    let answer = answer.and_then(|reply| match records::is_too_deep(&reply.raw) {
-        true => Err(ModelError::new(Reason::BadReply, "the reply is nested too deeply to be stored").billed()),
-        false => Ok(reply),
-    });
-    let mut reply = answer.map_err(|mut error| {
-        let advice = advice(error.failure.reason, name, workspace).map(|advice| format!("; {advice}"));
-        let said = text::line(&mask.text(&error.failure.error), 600);
-        error.failure.error = format!("{name}: {said}{}", advice.unwrap_or_default());
-        error
-    })?;
-    mask.string(&mut reply.text);
-    mask.json(&mut reply.raw);
-    reply.calls.iter_mut().for_each(|call| mask.string(&mut call.arguments));
-    if reply.usage.tokens() == 0 && !name.is_scripted() {
-        (reply.usage.input_tokens, reply.usage.output_tokens) = (estimate.input_tokens, context::tokens_of(&reply));
-    }
-    reply.usage = budget::priced(reply.usage, name, &workspace.settings);
-    Ok(reply)
-}
-
-/// A provider's own words do not say which of tickd's settings to look at.
-fn advice(reason: Reason, model: &ModelRef, workspace: &Workspace) -> Option<String> {
-    let provider = workspace.settings.providers.get(&model.provider)?;
-    match reason {
-        Reason::ProviderAuth if provider.key_env.is_empty() => {
-            Some(format!("give `providers.{}` an `api_key_env`", model.provider))
-        }
-        Reason::ProviderAuth => {
-            let variable = provider.key_env.iter().find(|name| workspace.secrets.get(name).is_some())?;
-            Some(format!("check the key in {variable}; SIGHUP reads .env again"))
-        }
-        Reason::ProviderNotFound => Some("check the model's name and the provider's address".into()),
-        Reason::ContextOverflow => Some("set `model.context_window` to the model's own, or shorten the prompt".into()),
-        _ => None,
-    }
-}
 
 /// Fails if a daily ceiling of one of these agents, or the workspace's, is reached. Otherwise gives the tallies
 /// that the next call is charged to, and adds to `tx` a warning for each ceiling that is newly near.
@@ -120,7 +67,8 @@ enum Ask<'a> {
 impl Run {
     pub(super) async fn think(&mut self, options: &ModelOptions, tools: &[Offered]) -> Result<(), Halt> {
         let specs: Vec<_> = tools.iter().map(Offered::spec).collect();
-        self.compact(options, &specs, options.context_window).await?;
+        let model = backoff::order(options, &self.steps).first().copied().unwrap_or(&options.primary);
+        self.compact(options, &specs, options.window(model, &self.job.context.workspace.settings)).await?;
         match self.complete(options, Ask::Turn(&specs)).await {
             Err(Halt::Exit(Exit::Ended(outcome)))
                 if outcome.failure().is_some_and(|failure| failure.reason == Reason::ContextOverflow) =>
@@ -153,18 +101,27 @@ impl Run {
         Ok(self.steps.len() > length)
     }
 
-    /// Tries each model in turn. Only a failure that may pass is retried or falls back.
+    /// Tries each model in turn. A failure that may pass is retried first.
     async fn complete(&mut self, options: &ModelOptions, ask: Ask<'_>) -> Result<(), Halt> {
         let mut last = ModelError::new(Reason::ProviderUnavailable, "no model could be tried");
         let mut models = backoff::order(options, &self.steps).into_iter().peekable();
         while let Some(model) = models.next() {
-            let (mut tries, began) = (Tries::new(options, models.peek().is_some()), Instant::now());
+            let fallback = models.peek().copied();
+            let (mut tries, began) = (Tries::new(options, fallback.is_some()), Instant::now());
             loop {
                 let (result, called) = match self.turn_to_call(model).await {
-                    Ok(()) => (self.attempt(options, model, ask).await?, true),
+                    Ok(()) => (self.attempt(options, model, fallback, ask).await?, true),
                     Err(closed) => (Err(closed), false),
                 };
                 let Err(error) = result else { return Ok(()) };
+                let view = self.view(ask);
+                if error.stale_reasoning && view.stale_replies < view.replies() {
+                    self.push(Entry::ReasoningDropped);
+                    continue;
+                }
+                if error.failure.reason.rules_out_the_model() && fallback.is_some() {
+                    break;
+                }
                 if !error.failure.reason.is_transient() {
                     return Err(error.failure.into());
                 }
@@ -203,6 +160,7 @@ impl Run {
         &mut self,
         options: &ModelOptions,
         model: &ModelRef,
+        fallback: Option<&ModelRef>,
         ask: Ask<'_>,
     ) -> Result<Result<(), ModelError>, Halt> {
         let (world, workspace) = (self.job.world.clone(), self.job.world.workspace());
@@ -210,7 +168,14 @@ impl Run {
         let estimate = budget::estimate(self.view(ask).tokens(tools), model, &workspace.settings);
         let tallies = self.charge(estimate).await?;
         let view = self.view(ask);
-        let request = Request { model, options, system: view.system, messages: &view.messages, tools };
+        let show = |text: &str| {
+            if let Ask::Turn(_) = ask {
+                let (session, agent) = (self.job.session.id, self.agent.name.clone());
+                world.show(TextInFlight { session, agent, index: self.steps.len(), text: text.into() });
+            }
+        };
+        let needs_tools = self.agent.names_tools(&self.profile);
+        let request = Request { tools, needs_tools, progress: &show, ..view.request(model, options) };
         let answer = call_model(&*world.ports.model, &workspace, request, estimate).await;
         admission::report(&world, model, &self.agent.name, answer.as_ref().err());
         let (spent, entry, result) = match (answer, ask) {
@@ -219,7 +184,10 @@ impl Run {
                 (reply.usage, context::summarised(&self.steps[..before], reply), Ok(()))
             }
             (Err(error), _) => {
-                let entry = Entry::Unanswered { error: error.failure.error.clone(), refunded: !error.maybe_billed };
+                let alerted =
+                    Some(error.failure.reason).filter(|reason| reason.rules_out_the_model() && fallback.is_some());
+                let entry =
+                    Entry::Unanswered { error: error.failure.error.clone(), refunded: !error.maybe_billed, alerted };
                 (if error.maybe_billed { estimate } else { Usage::default() }, entry, Err(error))
             }
         };
@@ -230,6 +198,13 @@ impl Run {
         }
         let is_answer = matches!(&entry, Entry::Reply(reply) if reply.calls.is_empty());
         self.try_append(entry, tx).await?;
+        if let (Err(ModelError { failure, .. }), Some(fallback)) = (&result, fallback)
+            && failure.reason.rules_out_the_model()
+        {
+            let message = format!("it falls back to {fallback}, because of {}", failure.error);
+            let trouble = Trouble::of_failure(&self.agent.name, failure, message);
+            incidents::report(&world, trouble.during(self.job.session.id, self.job.hops)).await;
+        }
         if is_answer {
             self.warn_of_budgets().await?;
         }

@@ -39,8 +39,8 @@ pub(super) async fn send_event(run: &Run, given: &Value, tx: &mut Tx) -> Answere
         return Ok(ToolResult {
             output: message,
             error: true,
-            denial: None,
             mark: Some(Mark::Alerted(incidents::HOP_LIMIT.into())),
+            ..ToolResult::default()
         });
     }
     if !inbox::has_room(&run.db, &target.name, inbox::MAX_EVENT_BYTES).await? {
@@ -67,7 +67,9 @@ pub(super) async fn send_alert(run: &Run, given: &Value, tx: &mut Tx) -> Answere
         key: Option<String>,
     }
     let send: Send = arguments(given)?;
-    let key = send.key.map(|key| text::line(&key, 100)).filter(|key| !key.is_empty()).unwrap_or("alert".into());
+    let mask = &run.job.world.workspace().mask;
+    let key =
+        send.key.map(|key| text::line(&mask.text(&key), 100)).filter(|key| !key.is_empty()).unwrap_or("alert".into());
     if crate::tick::approval::is_about_one(&key) {
         return Err(Mishap::Told("Keys that start with `approval:` are tickd's own. Use another.".into()));
     }

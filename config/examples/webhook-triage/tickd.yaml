@@ -10,5 +10,5 @@ hooks:
 sinks:
   oncall: {url_env: SLACK_URL, format: slack}
 defaults:
-  model: anthropic/claude-sonnet-4-5
+  model: anthropic/claude-sonnet-5-5
   alerts: {to: [oncall]}

@@ -1,7 +1,7 @@
 name: monitor
 description: Keeps an eye on this machine
 type: daemon
-model: anthropic/claude-sonnet-4-5   # needs ANTHROPIC_API_KEY
+model: anthropic/claude-sonnet-5-5   # needs ANTHROPIC_API_KEY
 system_prompt: You watch over one machine. Be brief.
 schedule:
   interval: 1h

@@ -1,7 +1,7 @@
 name: triage
 description: Labels new issues, and passes the urgent ones on
 type: daemon
-model: anthropic/claude-haiku-4-5
+model: anthropic/claude-haiku-5-5
 system_prompt: |
   You triage GitHub issues. Label each as bug, feature or question.
   If one reports an outage, data loss or a security hole, also send an event to the agent `escalation`.

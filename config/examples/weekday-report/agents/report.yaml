@@ -1,7 +1,7 @@
 name: report
 description: Tells the team each weekday morning what changed in this repository
 type: daemon
-model: anthropic/claude-sonnet-4-5
+model: anthropic/claude-sonnet-5-5
 system_prompt: You write a short morning report for a software team. Your reply is posted to Slack as it is.
 schedule:
   cron: "0 9 * * 1-5"

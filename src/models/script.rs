@@ -20,7 +20,7 @@ pub async fn play(workspace: &Workspace, request: &Request<'_>) -> Result<Reply,
         ModelError::new(Reason::BadReply, format!("the script has no reply number {}; end it with a `text`", turn + 1))
     })?;
     let calls = calls.into_iter().enumerate().map(|(index, (name, arguments))| Call {
-        id: super::portable_id(turn, index),
+        id: super::wire::portable_id(turn, index),
         name,
         arguments: arguments.to_string(),
     });

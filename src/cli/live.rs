@@ -1,0 +1,111 @@
+//! `check --live`: trying what a workspace depends on, without doing any of its work.
+
+use std::time::{Duration, Instant};
+
+use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
+use serde::Serialize;
+use tickd_actors::{
+    call_model,
+    ports::{Effect, Message, Request, Source, ToolSpec},
+    records::{Stop, Usage},
+};
+use tickd_config::{Agent, ModelOptions, ModelRef, Workspace, duration};
+
+use crate::{
+    models::Models,
+    sinks::{self, cloud::Cloud},
+    tools::mcp,
+};
+
+const AT_ONCE: usize = 8;
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const MAX_TOKENS: u32 = 512;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Probe {
+    pub kind: &'static str,
+    pub name: String,
+    pub ok: bool,
+    pub detail: String,
+    pub duration_ms: u64,
+}
+
+type Found = Result<String, String>;
+
+pub async fn probe_all(workspace: &Workspace) -> Vec<Probe> {
+    let models = Models::default();
+    let servers = mcp::Servers::default();
+    let mut probes = Vec::new();
+    for (agent, options, model) in distinct_calls(workspace) {
+        probes.push(timed("model", model.to_string(), try_model(&models, workspace, agent, options, model)));
+    }
+    for name in workspace.settings.mcp.keys() {
+        let listed = servers.tools(workspace, name).map(|tools| Ok(format!("it offers {} tools", tools?.len())));
+        probes.push(timed("mcp", name.clone(), listed));
+    }
+    if Cloud.is_configured(workspace) && workspace.agents().any(|agent| agent.cloud_inbox) {
+        let read = Cloud.unread(workspace, 0).map(|page| page.map(|_| "it can be read".into()));
+        probes.push(timed("source", "cloud inbox".into(), read));
+    }
+    for (name, sink) in &workspace.settings.sinks {
+        probes.push(timed("sink", name.clone(), sinks::reach(sink)));
+    }
+    let mut done: Vec<Probe> = stream::iter(probes).buffered(AT_ONCE).collect().await;
+    for probe in &mut done {
+        workspace.mask.string(&mut probe.detail);
+    }
+    done
+}
+
+fn timed<'a>(kind: &'static str, name: String, probe: impl Future<Output = Found> + 'a) -> LocalBoxFuture<'a, Probe> {
+    Box::pin(async move {
+        let began = Instant::now();
+        let late = |_| Err(format!("no answer in {}", duration::show(LONGEST_WAIT)));
+        let found = tokio::time::timeout(LONGEST_WAIT, probe).await.unwrap_or_else(late);
+        let duration_ms = began.elapsed().as_millis() as u64;
+        Probe { kind, name, ok: found.is_ok(), detail: found.unwrap_or_else(|why| why), duration_ms }
+    })
+}
+
+/// Each model once, and again for each other set of options that it could refuse.
+fn distinct_calls(workspace: &Workspace) -> Vec<(&Agent, &ModelOptions, &ModelRef)> {
+    let mut calls: Vec<(&Agent, &ModelOptions, &ModelRef)> = Vec::new();
+    for agent in workspace.agents() {
+        let Some(options) = agent.model() else { continue };
+        for model in options.chain().filter(|model| !model.is_scripted()) {
+            let is_tried = calls.iter().any(|(_, tried, other)| {
+                *other == model && tried.reasoning == options.reasoning && tried.extra(model) == options.extra(model)
+            });
+            if !is_tried {
+                calls.push((agent, options, model));
+            }
+        }
+    }
+    calls
+}
+
+async fn try_model(
+    models: &Models,
+    workspace: &Workspace,
+    agent: &Agent,
+    options: &ModelOptions,
+    model: &ModelRef,
+) -> Found {
+    let mut options = options.clone();
+    options.max_tokens.get_or_insert(MAX_TOKENS);
+    let tool = ToolSpec::new("confirm", Effect::Read, "Confirm that tools work.", &[]);
+    let messages = [Message::User("Call the tool confirm.".into())];
+    let request = Request {
+        tools: &[&tool],
+        needs_tools: agent.names_tools(&agent.tick),
+        ..Request::plain(model, &options, "This is a test of the connection. Be brief.", &messages)
+    };
+    let reply = call_model(models, workspace, request, Usage::default()).await;
+    let reply = reply.map_err(|error| format!("{} ({})", error.failure.error, error.failure.reason))?;
+    match reply.stop {
+        Stop::Refused => Err(format!("it refused: {}", reply.text)),
+        _ if reply.calls.is_empty() => Ok("it answered, but did not call the tool".into()),
+        _ => Ok("it called the tool".into()),
+    }
+}

@@ -1,0 +1,182 @@
+//! OpenAI Chat Completions, which most providers and local servers speak.
+
+mod stream;
+
+use serde_json::{Value, json};
+use tickd_actors::{
+    ports::ModelError,
+    records::{Call, Reply, Stop, Usage},
+};
+use tickd_config::Habit;
+
+use super::{
+    errors,
+    wire::{self, Assembly, Plan, RetoldCall, Turn, Wire, count, items, text},
+};
+use crate::http;
+
+/// Each `finish_reason` that is known, in lower case. Gemini adds a cause after a colon.
+const ENDINGS: [(Stop, &[&str]); 3] = [
+    (Stop::Finished, &["stop", "tool_calls", "tool_call", "eos", "eos_token", "end_turn", "stop_sequence", "complete"]),
+    (Stop::Length, &["length", "model_length", "max_tokens"]),
+    (Stop::Refused, &["content_filter", "safety", "recitation", "refusal"]),
+];
+
+pub struct Chat;
+
+impl Wire for Chat {
+    fn url(&self, base: &str) -> String {
+        http::join(base, "/chat/completions")
+    }
+
+    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
+        wire::bearer(key)
+    }
+
+    fn body(&self, plan: &Plan<'_>) -> Value {
+        let system = plan.request.system;
+        let mut messages = vec![json!({"role": "system", "content": system})];
+        messages.extend(plan.turns(self).into_iter().map(|turn| message(plan, turn)));
+        let mut body = json!({"model": plan.model(), "messages": messages});
+        // Other makers' models cache by themselves.
+        if plan.marks_cache() && plan.has(Habit::RelaysCacheMarkers) && plan.model().starts_with("anthropic/") {
+            // One marker keeps the tools and the system prompt for the next tick, the other this tick's turns.
+            let marker = json!({"type": "ephemeral"});
+            body["messages"][0]["content"] = json!([{"type": "text", "text": system, "cache_control": marker}]);
+            body["cache_control"] = marker;
+        }
+        if !plan.tools().is_empty() {
+            let tools = plan.tools().iter().map(|tool| {
+                let function =
+                    json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
+                json!({"type": "function", "function": function})
+            });
+            body["tools"] = tools.collect();
+        }
+        if let Some(temperature) = plan.temperature() {
+            body["temperature"] = temperature.into();
+        }
+        if let Some(most) = plan.request.options.max_tokens {
+            let is_new = plan.has(Habit::NewLimitName) && !plan.has(Habit::OldLimitName);
+            body[if is_new { "max_completion_tokens" } else { "max_tokens" }] = most.into();
+        }
+        match plan.reasoning() {
+            Some(effort) if plan.has(Habit::NestedReasoning) => body["reasoning"] = json!({"effort": effort.word()}),
+            Some(effort) => body["reasoning_effort"] = effort.word().into(),
+            None => {}
+        }
+        if plan.streams() {
+            body["stream"] = true.into();
+            if !plan.has(Habit::NoStreamOptions) {
+                body["stream_options"] = json!({"include_usage": true});
+            }
+        }
+        body
+    }
+
+    fn wrote(&self, raw: &Value) -> bool {
+        raw["role"] == "assistant"
+    }
+
+    fn stream(&self) -> Box<dyn Assembly> {
+        Box::<stream::Chunks>::default()
+    }
+
+    fn reply(&self, model: String, mut body: Value) -> Result<Reply, ModelError> {
+        let usage = usage(&body["usage"]);
+        let choice = &body["choices"][0];
+        // Some servers have no such field at all, and then a body that came whole is the only end there is.
+        let finish = choice.get("finish_reason").map_or("stop", text).to_lowercase();
+        if errors::is_about_a_broken_call(&format!("{finish} {}", text(&choice["native_finish_reason"]))) {
+            return Ok(Reply { usage, ..Reply::broken_call(model) });
+        }
+        if !choice["error"].is_null() || finish == "error" {
+            return Err(errors::classify(200, choice).billed());
+        }
+        let raw = body.pointer_mut("/choices/0/message").map(Value::take).filter(Value::is_object);
+        let mut raw = raw.ok_or_else(|| wire::unreadable("the reply holds no message"))?;
+        let calls = mend(&mut raw);
+        let known = ENDINGS.iter().find(|(_, words)| words.contains(&finish.split(':').next().unwrap_or_default()));
+        let refusal = text(&raw["refusal"]);
+        let stop = match known {
+            _ if !refusal.is_empty() => Stop::Refused,
+            Some((stop, _)) => *stop,
+            // A call is not an ending, and its arguments show whether it is whole.
+            None if finish.is_empty() && !calls.is_empty() => Stop::Finished,
+            None if finish.is_empty() => return Err(wire::unfinished("the reply does not say that it is finished")),
+            None => return Err(wire::unfinished(format!("the reply was broken off ({finish})"))),
+        };
+        let text = if refusal.is_empty() { text_of(&raw["content"]) } else { refusal.into() };
+        Ok(Reply { model, text, calls, stop, usage, raw })
+    }
+}
+
+/// Content is text, or a list of parts.
+fn text_of(content: &Value) -> String {
+    items(content).iter().map(|part| text(&part["text"])).chain([text(content)]).collect()
+}
+
+fn message(plan: &Plan<'_>, turn: Turn<'_>) -> Value {
+    match turn {
+        Turn::User(text) => json!({"role": "user", "content": text}),
+        Turn::Result { id, output, .. } => json!({"role": "tool", "tool_call_id": id, "content": output}),
+        Turn::Own(raw) => raw.clone(),
+        Turn::Retold { text, calls } => {
+            let mut message = json!({"role": "assistant", "content": text});
+            if !calls.is_empty() {
+                message["tool_calls"] = calls.iter().map(|call| retold_call(plan, call)).collect();
+            }
+            if plan.has(Habit::ReasonedCalls) {
+                message["reasoning_content"] = " ".into();
+            }
+            message
+        }
+    }
+}
+
+fn retold_call(plan: &Plan<'_>, call: &RetoldCall<'_>) -> Value {
+    let function = json!({"name": call.name, "arguments": call.arguments.to_string()});
+    let mut call = json!({"id": call.id, "type": "function", "function": function});
+    if plan.has(Habit::SignedCalls) {
+        call["extra_content"] = json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+    }
+    call
+}
+
+/// Reads a message's calls, and mends whatever would make a server refuse the message when it comes back.
+fn mend(message: &mut Value) -> Vec<Call> {
+    message["role"] = "assistant".into();
+    let mut calls = Vec::new();
+    for raw in message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten() {
+        if !raw["function"].is_object() {
+            *raw = json!({"id": raw["id"], "function": {}});
+        }
+        let call = wire::read_function(&raw["id"].clone(), &mut raw["function"]);
+        raw["id"] = call.id.as_str().into();
+        raw["type"] = "function".into();
+        calls.push(call);
+    }
+    if let (true, Some(fields)) = (calls.is_empty(), message.as_object_mut()) {
+        // Some servers send an empty list here, and refuse one when it comes back.
+        fields.shift_remove("tool_calls");
+        // Nor may a message without calls lack content, as a refusal does.
+        if fields.get("content").is_none_or(Value::is_null) {
+            fields.insert("content".into(), fields.get("refusal").cloned().unwrap_or_default());
+        }
+    }
+    calls
+}
+
+fn usage(usage: &Value) -> Usage {
+    let input_tokens = count(&usage["prompt_tokens"]);
+    let details = &usage["prompt_tokens_details"];
+    Usage {
+        input_tokens,
+        // Gemini counts its thinking only in the total.
+        output_tokens: count(&usage["completion_tokens"])
+            .max(count(&usage["total_tokens"]).saturating_sub(input_tokens)),
+        cache_read_tokens: count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"])),
+        cache_write_tokens: count(&details["cache_write_tokens"]),
+        cost_usd: wire::reported_cost(usage),
+    }
+}

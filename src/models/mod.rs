@@ -1,0 +1,145 @@
+//! Models over HTTP, in three wire formats, and the scripted one.
+
+mod anthropic;
+mod chat;
+mod errors;
+mod exchange;
+mod remedies;
+mod responses;
+mod review;
+mod script;
+mod wire;
+
+use std::{collections::HashMap, sync::Mutex};
+
+use async_trait::async_trait;
+use serde_json::{Map, Value};
+use tickd_actors::{
+    ports::{Model, ModelError, Request},
+    records::{Reason, Reply},
+};
+use tickd_config::{Api, Habit, Habits, ModelRef, Reasoning, Workspace};
+
+use self::wire::{Plan, Wire};
+use crate::http;
+
+/// What a habit was learnt of. A model may refuse one level of reasoning and take another.
+#[derive(PartialEq, Eq, Hash)]
+struct Subject {
+    model: ModelRef,
+    address: String,
+    reasoning: Option<Reasoning>,
+}
+
+#[derive(Default)]
+pub struct Models {
+    learnt: Mutex<HashMap<Subject, Habits>>,
+}
+
+/// A request as it goes out.
+#[derive(PartialEq)]
+struct Post {
+    url: String,
+    body: Value,
+}
+
+#[async_trait]
+impl Model for Models {
+    async fn complete(&self, workspace: &Workspace, request: Request<'_>) -> Result<Reply, ModelError> {
+        let model = request.model;
+        if model.is_scripted() {
+            return script::play(workspace, &request).await;
+        }
+        let settings = &workspace.settings;
+        let gone = || ModelError::new(Reason::ProviderNotFound, "its provider is no longer in tickd.yaml");
+        let provider = settings.providers.get(&model.provider).ok_or_else(gone)?;
+        let key = provider.key(&workspace.secrets).map_err(|missing| ModelError::new(Reason::ProviderAuth, missing))?;
+        let subject =
+            Subject { model: model.clone(), address: provider.base_url.clone(), reasoning: request.options.reasoning };
+        let learnt = self.learnt.lock().ok().and_then(|all| all.get(&subject).copied()).unwrap_or_default();
+        let habits = model.habits(settings).and(learnt);
+        let mut plan = Plan { request: &request, provider, habits, output_limit: model.listing(settings).output_limit };
+        let reply = send_until_taken(&mut plan, key).await?;
+        if plan.habits != habits
+            && let Ok(mut all) = self.learnt.lock()
+        {
+            all.insert(subject, plan.habits);
+        }
+        Ok(reply)
+    }
+}
+
+/// After a refusal that a habit would explain, adds that habit to the plan and sends what it makes of the request.
+async fn send_until_taken(plan: &mut Plan<'_>, key: Option<&str>) -> Result<Reply, ModelError> {
+    let mut refused = Vec::new();
+    let mut first_refusal = None;
+    loop {
+        let post = prepare(plan);
+        let mut error = match send(plan, key, &post).await {
+            Ok(reply) => {
+                if let Some(said) = first_refusal {
+                    tracing::warn!("{} is now asked in another way, because it said: {said}", plan.request.model);
+                }
+                return Ok(reply);
+            }
+            Err(error) => error,
+        };
+        refused.push(post);
+        let suspects = remedies::suspects(&error);
+        let mut remedies = suspects.iter().map(|habit| Plan { habits: plan.habits.with(*habit), ..*plan });
+        let Some(remedy) = remedies.find(|remedy| !refused.contains(&prepare(remedy))) else {
+            if let Some(first) = first_refusal.filter(|first| !suspects.is_empty() && *first != error.failure.error) {
+                error.failure.error = format!("{first}; asked in another way, {}", error.failure.error);
+            }
+            return Err(error);
+        };
+        *plan = remedy;
+        first_refusal.get_or_insert(error.failure.error);
+    }
+}
+
+fn wire(plan: &Plan<'_>) -> &'static dyn Wire {
+    let needs_responses = plan.has(Habit::NeedsResponses) && !plan.has(Habit::LacksResponses);
+    match plan.provider.api {
+        Api::Anthropic => &anthropic::Anthropic,
+        Api::OpenAi if !needs_responses && !plan.request.model.asks_for_responses() => &chat::Chat,
+        Api::OpenAi | Api::Responses => &responses::Responses,
+    }
+}
+
+fn prepare(plan: &Plan<'_>) -> Post {
+    let wire = wire(plan);
+    let mut body = wire.body(plan);
+    if let (Value::Object(fields), Some(extra)) = (&mut body, plan.request.options.extra(plan.request.model)) {
+        lay_over(fields, extra);
+    }
+    Post { url: wire.url(&plan.provider.base_url), body }
+}
+
+/// Objects merge, a null removes, and anything else replaces.
+fn lay_over(fields: &mut Map<String, Value>, extra: &Map<String, Value>) {
+    for (name, value) in extra {
+        match (fields.get_mut(name), value) {
+            (Some(Value::Object(inner)), Value::Object(extra)) => lay_over(inner, extra),
+            (_, Value::Null) => drop(fields.shift_remove(name)),
+            _ => drop(fields.insert(name.clone(), value.clone())),
+        }
+    }
+}
+
+async fn send(plan: &Plan<'_>, key: Option<&str>, post: &Post) -> Result<Reply, ModelError> {
+    let wire = wire(plan);
+    let model = plan.request.model.to_string();
+    let mut request = http::CLIENT.post(&post.url).json(&post.body);
+    for (name, value) in wire.headers(key) {
+        request = request.header(name, value);
+    }
+    let answer = exchange::exchange(request, wire, plan.request.progress).await;
+    let mut reply = match answer.and_then(|body| wire.reply(model.clone(), body)) {
+        Err(error) if error.failure.reason == Reason::MalformedCall => Reply::broken_call(model),
+        reply => reply?,
+    };
+    review::check_prompt_was_read(plan, &reply)?;
+    reply.text = review::without_thinking(&reply.text).into();
+    Ok(reply)
+}
