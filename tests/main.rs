@@ -8,6 +8,7 @@ mod checks;
 mod commands;
 mod context;
 mod delegation;
+mod golden;
 mod hooks;
 mod inbox;
 mod manual;
