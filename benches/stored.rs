@@ -5,21 +5,31 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use jiff::Timestamp;
-use tickd::store::Embedded;
+use tickd::stores::Embedded;
 use tickd_actors::{
-    memory,
-    records::{Note, Outcome, Session},
-    store::{Db, Tx},
+    ledger::{Ledger, Tx},
+    ports::Clock,
+    records::{Mode, Note, Outcome, Session, Trigger},
+    rules::phase::{self, Move},
 };
-use tickd_config::Slots;
+use tickd_config::{Overrides, Slots, Workspace};
+use uuid::Uuid;
 
 use crate::{
     machine::{quantile, timed},
     rig::{Rig, TOKEN},
     row,
 };
+
+struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+}
 
 async fn quiet() -> Result<Rig> {
     let rig = Rig::new(100, "memory_read", Duration::ZERO).await?;
@@ -31,11 +41,13 @@ async fn quiet() -> Result<Rig> {
 async fn filled(count: usize, mut add: impl FnMut(&mut Tx, usize)) -> Result<Rig> {
     let rig = quiet().await?;
     rig.start().await?.kill().await?;
-    let db = Db::new(Arc::new(Embedded::open(&rig.folder.path().join(".tickd/tickd.redb"))?));
+    let store = Arc::new(Embedded::open(&rig.folder.path().join(".tickd/tickd.redb"))?);
+    let workspace = Workspace::load(rig.folder.path(), tickd::catalog().into(), Overrides::default());
+    let ledger = Ledger::new(store, Arc::new(SystemClock), workspace.map_err(|problems| anyhow!("{problems:?}"))?);
     for batch in 0..count / 5000 {
         let mut tx = Tx::default();
         (0..5000).for_each(|index| add(&mut tx, batch * 5000 + index));
-        db.commit(tx).await?;
+        ledger.commit(tx).await?;
     }
     Ok(rig)
 }
@@ -67,9 +79,9 @@ pub async fn sessions(count: usize) -> Result<()> {
     let now = Timestamp::now();
     let rig = filled(count, |tx, index| {
         let at = now - Duration::from_secs((count - index) as u64);
-        let mut session = Session::for_slots(&format!("d{}", index % 100), Slots::one(at), None, at);
-        session.end(Outcome::Succeeded("All is well.".into()), at);
-        tx.put(&session);
+        let session = Session::new(Uuid::now_v7(), &format!("d{}", index % 100), Mode::Daemon, Trigger::Schedule, at);
+        let end = Move::End(Outcome::Succeeded("All is well.".into()));
+        tx.put(&phase::after(session.for_slots(Slots::one(at), None), end, at));
     });
     let rig = rig.await?;
     let server = rig.start().await?;
@@ -97,14 +109,14 @@ pub async fn memory(count: usize) -> Result<()> {
     };
     let rig = filled(count, |tx, _| {
         let note = Note {
-            id: uuid::Uuid::now_v7(),
+            id: Uuid::now_v7(),
             agent: None,
             author: "d0".into(),
             subject: None,
             content: words(20),
             created_at: Timestamp::now(),
         };
-        memory::add(tx, &note);
+        tx.add_note(&note);
     });
     let rig = rig.await?;
     let server = rig.start().await?;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use tickd_actors::rules::slots::since;
+use tickd_actors::util::time::elapsed;
 use tokio::time::sleep;
 
 use crate::{
@@ -72,7 +72,7 @@ async fn all_due(rig: &Rig, daemons: usize, settings: &str) -> Result<(Server, T
     let due = Timestamp::from_second(Timestamp::now().as_second() + 3 + daemons as i64 / 3000)?;
     rig.configure(&format!("cron: '{}'", due.strftime("%S %M %H * * *")), settings)?;
     let server = rig.start().await?;
-    sleep(since(Timestamp::now(), due)).await;
+    sleep(elapsed(Timestamp::now(), due)).await;
     Ok((server, due))
 }
 
@@ -80,7 +80,7 @@ pub async fn burst(daemons: usize) -> Result<()> {
     let rig = Rig::new(daemons, IN_PROCESS, Duration::ZERO).await?;
     let (server, due) = all_due(&rig, daemons, "max_concurrent_ticks: 256").await?;
     server.until_succeeded(daemons).await?;
-    let figure = format!("{:.2?}; peak RSS {:.0} MiB", since(due, Timestamp::now()), mebibytes(server.pid, "VmHWM")?);
+    let figure = format!("{:.2?}; peak RSS {:.0} MiB", elapsed(due, Timestamp::now()), mebibytes(server.pid, "VmHWM")?);
     row(format!("{daemons} due in one second, all succeeded"), figure);
     Ok(())
 }

@@ -3,23 +3,34 @@
 //! The Rust API is internal, and public only for the tests. It may change in any release.
 //! What stays stable is the files, the commands, the routes and the stored data.
 
+// What adapters share.
+mod logging;
+mod net;
+mod sandbox;
+
+// The adapters, a folder to a family and a file to a kind.
+mod hooks;
+mod models;
+mod sinks;
+mod sources;
+pub mod stores;
+mod tools;
+mod workers;
+
+// The one list of kinds.
+mod catalog;
+
+// The ways in.
 mod api;
 mod cli;
 mod dashboard;
-mod host;
-mod http;
-mod logging;
-mod models;
-mod reload;
 mod server;
-mod sinks;
-mod state;
-pub mod store;
-mod tools;
+
+pub use catalog::catalog;
 
 pub fn main() -> std::process::ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|word| word == host::guard::WORD) {
-        host::guard::main()
+    if std::env::args_os().nth(1).is_some_and(|word| word == sandbox::guard::WORD) {
+        sandbox::guard::main()
     } else {
         cli::main()
     }

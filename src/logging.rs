@@ -38,7 +38,13 @@ pub fn spelt_out(raw: &str, spell: fn(char) -> String) -> String {
         c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     let mut text = String::with_capacity(raw.len());
-    raw.chars().for_each(|c| if is_unsafe(c) { text += &spell(c) } else { text.push(c) });
+    for c in raw.chars() {
+        if is_unsafe(c) {
+            text += &spell(c);
+        } else {
+            text.push(c);
+        }
+    }
     text
 }
 

@@ -11,6 +11,7 @@ mod delegation;
 mod golden;
 mod hooks;
 mod inbox;
+mod layers;
 mod manual;
 mod mcp;
 mod memory;

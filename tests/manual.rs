@@ -43,7 +43,8 @@ async fn every_config_example_loads() {
             };
         }
         let overrides = Overrides { environment: site.env.clone(), ..Overrides::default() };
-        let workspace = Workspace::load(&site.root, overrides).unwrap_or_else(|all| panic!("{path:?}: {}", all[0]));
+        let workspace = Workspace::load(&site.root, tickd::catalog().into(), overrides)
+            .unwrap_or_else(|all| panic!("{path:?}: {}", all[0]));
         for problem in workspace.all_problems() {
             assert!(!problem.is_error() && problem.message.contains("is not set"), "{path:?}: {problem}");
         }

@@ -1,35 +1,40 @@
 //! The supervision tree, the agent loop, and the records with their rules.
 //!
-//! Everything that touches the world is behind the traits in [`ports`] and [`store`].
+//! The modules are layers, from the bottom up. Each imports only those before it, which `tests/layers.rs` enforces.
 //! This crate is internal to tickd. Its Rust API may change in any release.
 
-mod admission;
-mod alerts;
-pub mod cluster;
-pub mod daemon;
-mod gateway;
-pub mod inbox;
-mod incidents;
-pub mod memory;
-pub mod metrics;
-mod outbox;
-pub mod ports;
-pub mod queries;
-pub mod records;
-mod recovery;
-pub mod registry;
-pub mod replay;
-mod retention;
-mod root;
-pub mod rules;
-pub mod store;
-mod task;
-pub mod text;
-mod tick;
-mod tools;
-mod vitals;
-mod world;
+// Helpers that know nothing of tickd.
+pub mod util;
 
-pub use root::Tree;
-pub use tick::{approval::decide, model_call::call_model};
-pub use world::{Ports, Refusal, Role, TextInFlight, World};
+// What is stored.
+pub mod records;
+
+// Traits for all that is outside.
+pub mod ports;
+
+// The decisions, as pure functions.
+pub mod rules;
+
+// Typed reads and commits.
+pub mod ledger;
+
+// What actors say to each other, and how they are found.
+mod messages;
+
+// The agent loop and its tools.
+mod agent;
+
+// The actors.
+mod tree;
+
+// All that the executable may call.
+mod handle;
+
+pub use agent::{TextInFlight, call_model, replay::Replayed, tools::built_in_tools};
+pub use handle::Handle;
+pub use messages::{
+    addresses::ActorStatus,
+    ownership::{Ownership, Role},
+    requests::{Opened, Requests},
+};
+pub use tree::{Ports, Tree};

@@ -3,39 +3,44 @@
 //! This crate is internal to tickd. Its Rust API may change in any release.
 
 mod agent;
-mod budget;
-mod connections;
-mod cron;
-mod custom_tool;
+mod catalog;
 pub mod duration;
+mod hash;
+mod load;
 mod model;
-mod permissions;
 mod problem;
-mod references;
-mod sandbox;
+mod read;
 mod schedule;
-mod script;
 mod secrets;
-mod section;
 mod settings;
-mod source;
-mod timing;
-mod veil;
-mod workspace;
 
-pub use agent::{Agent, InboxRules, Job, Limits, MemoryRules, Precheck, Profile, WakeOn};
-pub use budget::{Budget, Price};
-pub use connections::{Hook, McpServer, McpTransport, Sink, SinkFormat, Verify};
-pub use cron::Cron;
-pub use custom_tool::CustomTool;
-pub use model::{Api, Habit, Habits, Listing, ModelOptions, ModelRef, Provider, Reasoning, SUGGESTED_MODEL, Sees};
-pub use permissions::{Decision, Offer, Permissions, builtin_group};
+pub use agent::{
+    budget::{Budget, Price},
+    custom_tool::CustomTool,
+    definition::{Agent, InboxRules, Limits, MemoryRules, Precheck, Profile, WakeOn, Worker},
+    permissions::{Decision, Offer, Permissions},
+    sandbox::{Enforcement, Sandbox},
+    script::Script,
+};
+pub use catalog::{Adapter, BuiltInTool, Catalog, Kind};
+pub use hash::StableHash;
+pub use load::{
+    layout::{PROTECTED, Protected},
+    workspace::{AgentFile, MemoryFile, Overrides, Workspace},
+};
+pub use model::{Habit, Habits, Listing, ModelOptions, ModelRef, Provider, Reasoning, SUGGESTED_MODEL, Sees};
 pub use problem::{Problem, Severity, nearest};
-pub use sandbox::{Enforcement, Sandbox};
-pub use schedule::{ConflictPolicy, Heartbeat, OnCrash, PromptWhen, Retry, Schedule};
-pub use script::Script;
+pub use read::{
+    file_text::read_text,
+    section::{Section, url},
+};
+pub use schedule::{
+    cron::Cron,
+    policy::{ConflictPolicy, Heartbeat, OnCrash, PromptWhen, Retry, Schedule},
+    timing::{Slots, Timing, zone},
+};
 pub use secrets::{Mask, Secrets};
-pub use settings::{Retention, Server, Settings};
-pub use source::read_text;
-pub use timing::{Slots, Timing, zone};
-pub use workspace::{Entry, MemoryFile, Overrides, Workspace};
+pub use settings::{
+    connections::{HookSettings, McpServer, McpTransport},
+    server::{Retention, ServerSettings, Settings},
+};

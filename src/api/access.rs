@@ -7,15 +7,15 @@ use std::{
 
 use axum::{
     extract::{ConnectInfo, Request, State},
-    http::{HeaderMap, Method, StatusCode, uri::Authority},
+    http::{Method, StatusCode, uri::Authority},
     middleware::Next,
     response::Response,
 };
-use subtle::ConstantTimeEq;
-use tickd_actors::World;
-use tickd_config::Server;
+use tickd_actors::Handle;
+use tickd_config::ServerSettings;
 
 use super::ApiError;
+use crate::net::{bears, header, is_loopback, parse_address};
 
 const FORWARDING: [&str; 6] =
     ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip", "via"];
@@ -26,32 +26,13 @@ pub struct Access {
     pub local_only: bool,
 }
 
-pub fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost") || address(host).is_some_and(|address| address.to_canonical().is_loopback())
-}
-
-fn address(host: &str) -> Option<IpAddr> {
-    host.trim_matches(['[', ']']).parse().ok()
-}
-
-pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
-}
-
-pub fn bears(headers: &HeaderMap, secret: &str) -> bool {
-    let given = header(headers, "authorization")
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    given.is_some_and(|(_, token)| token.trim().as_bytes().ct_eq(secret.as_bytes()).into())
-}
-
 pub async fn check(
-    State((world, access)): State<(Arc<World>, Arc<Access>)>,
+    State((handle, access)): State<(Handle, Arc<Access>)>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    decide(&access, &world.workspace().settings.server, peer.ip(), &request)?;
+    decide(&access, &handle.workspace().settings.server, peer.ip(), &request)?;
     Ok(next.run(request).await)
 }
 
@@ -66,7 +47,7 @@ pub fn needs_no_token(path: &str, reading: bool, trusted: bool) -> bool {
     }
 }
 
-fn decide(access: &Access, server: &Server, peer: IpAddr, request: &Request) -> Result<(), ApiError> {
+fn decide(access: &Access, server: &ServerSettings, peer: IpAddr, request: &Request) -> Result<(), ApiError> {
     let (headers, path) = (request.headers(), request.uri().path());
     let authority = header(headers, "host").unwrap_or_default();
     let host_of =
@@ -95,7 +76,7 @@ fn decide(access: &Access, server: &Server, peer: IpAddr, request: &Request) -> 
     }
     // A web page can point a name of its own at this machine, but not a bare address.
     let host = host_of(authority);
-    if !is_loopback(&host) && !allowed(authority) && (access.local_only || address(&host).is_none()) {
+    if !is_loopback(&host) && !allowed(authority) && (access.local_only || parse_address(&host).is_none()) {
         return forbidden("Host");
     }
     let local = access.local_only
@@ -104,6 +85,7 @@ fn decide(access: &Access, server: &Server, peer: IpAddr, request: &Request) -> 
         && !FORWARDING.iter().any(|name| headers.contains_key(*name));
     let reading = [Method::GET, Method::HEAD].contains(request.method());
     let permitted = needs_no_token(path, reading, local && !server.require_token);
-    let how = "send `Authorization: Bearer TOKEN`, with the value of TICKD_TOKEN or else of the file .tickd/token in the workspace";
+    let how = "send `Authorization: Bearer TOKEN`, with the value of TICKD_TOKEN \
+               or else of the file .tickd/token in the workspace";
     if permitted { Ok(()) } else { Err(ApiError(StatusCode::UNAUTHORIZED, how.into())) }
 }

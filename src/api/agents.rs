@@ -6,12 +6,12 @@ use axum::{Json, extract::State};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tickd_actors::{
-    Refusal, Role, World,
-    daemon::{self, Order, Triggered},
-    records::{Daemon, Event, Session, Status},
-    rules::budget,
+    Handle, Role,
+    ledger::Page,
+    records::{Daemon, DaemonRequest, RequestError, Session, Status, Triggered},
+    rules::slots,
 };
-use tickd_config::{Agent, Entry, Problem, Workspace};
+use tickd_config::{Agent, AgentFile, Problem, Workspace};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 use uuid::Uuid;
@@ -19,9 +19,9 @@ use uuid::Uuid;
 use super::{
     Accepted, Answer, ApiError, Routes, Shared, accepted,
     extract::{self, Paging, Path, Query},
-    views::{SessionView, Spend, Time},
+    views::{Paged, SessionView, Spend, Time},
 };
-use crate::host::sandbox::{self, Level};
+use crate::sandbox::{self, Level};
 
 pub fn routes() -> Routes {
     let all = Routes::new()
@@ -32,26 +32,26 @@ pub fn routes() -> Routes {
     all.routes(routes!(start_daemon)).routes(routes!(stop_daemon)).routes(routes!(trigger_daemon))
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Agent)]
-struct AgentView {
-    name: String,
-    file: String,
+pub struct AgentView {
+    pub name: String,
+    pub file: String,
     /// It has a definition in force, which after a broken edit is the last good one.
-    loaded: bool,
-    daemon: bool,
-    description: Option<String>,
-    model: Option<String>,
-    scripted: bool,
-    schedule: Option<String>,
+    pub loaded: bool,
+    pub daemon: bool,
+    pub description: Option<String>,
+    pub model: Option<String>,
+    pub scripted: bool,
+    pub schedule: Option<String>,
     /// What is enforced on its commands on this host.
-    sandbox: Option<Level>,
-    errors: Vec<String>,
-    warnings: Vec<String>,
+    pub sandbox: Option<Level>,
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
-fn agent_view(name: &str, entry: &Entry) -> AgentView {
+fn agent_view(name: &str, entry: &AgentFile) -> AgentView {
     let agent = entry.agent.as_deref();
     let model = agent.and_then(Agent::model).map(|options| &options.primary);
     let said =
@@ -78,13 +78,13 @@ struct Search {
     q: Option<String>,
 }
 
-type Named<'a> = Vec<(&'a String, &'a Entry)>;
+type Named<'a> = Vec<(&'a String, &'a AgentFile)>;
 
 fn page<'a>(
     workspace: &'a Workspace,
     paging: &Paging,
     search: Search,
-    wanted: impl Fn(&Entry) -> bool,
+    wanted: impl Fn(&AgentFile) -> bool,
 ) -> Result<(Named<'a>, Option<String>), ApiError> {
     let (limit, text) = (paging.limit_or(1000)?, search.q.unwrap_or_default().to_lowercase());
     let rest =
@@ -105,69 +105,75 @@ struct Agents {
 /// List agents, with their load errors and warnings
 #[utoipa::path(get, path = "/agents", params(Paging, Search), responses((status = 200, body = Agents)))]
 async fn list_agents(
-    State(world): Shared,
+    State(handle): Shared,
     Query(paging): Query<Paging>,
     Query(search): Query<Search>,
 ) -> Answer<Agents> {
-    let workspace = world.workspace();
+    let workspace = handle.workspace();
     let (entries, next_cursor) = page(&workspace, &paging, search, |_| true)?;
     Ok(Json(Agents { agents: entries.into_iter().map(|(name, entry)| agent_view(name, entry)).collect(), next_cursor }))
 }
 
 /// Show an agent
 #[utoipa::path(get, path = "/agents/{name}", params(("name" = String, Path)), responses((status = 200, body = AgentView)))]
-async fn get_agent(State(world): Shared, Path(name): Path<String>) -> Answer<AgentView> {
-    let (workspace, name) = (world.workspace(), extract::known_name(&world, &name).await?);
+async fn get_agent(State(handle): Shared, Path(name): Path<String>) -> Answer<AgentView> {
+    let (workspace, name) = (handle.workspace(), extract::known_name(&handle, &name).await?);
     let entry =
-        workspace.entries.get(&name).ok_or(Refusal::NotFound(format!("the agent `{name}` has been removed")))?;
+        workspace.entries.get(&name).ok_or(RequestError::NotFound(format!("the agent `{name}` has been removed")))?;
     Ok(Json(agent_view(&name, entry)))
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Daemon)]
-struct DaemonView {
-    name: String,
+pub struct DaemonView {
+    pub name: String,
     /// Neither stopped nor parked.
-    active: bool,
-    parked: bool,
-    running: bool,
-    queued: usize,
-    schedule: Option<String>,
-    schedule_in_words: String,
-    conflict_policy: &'static str,
+    pub active: bool,
+    pub parked: bool,
+    pub running: bool,
+    pub queued: usize,
+    pub schedule: Option<String>,
+    pub schedule_in_words: String,
+    pub conflict_policy: String,
     /// Null while nothing would start it: it is stopped or parked, or no server keeps its schedule.
-    next_tick_at: Option<Time>,
+    pub next_tick_at: Option<Time>,
     /// The schedule's next slot, without jitter, whether or not it will run.
-    next_slot_at: Option<Time>,
-    current_session: Option<SessionView>,
+    pub next_slot_at: Option<Time>,
+    pub current_session: Option<SessionView>,
     /// The latest tick that did work and has ended.
-    last_session: Option<SessionView>,
+    pub last_session: Option<SessionView>,
     /// How its latest records ended, oldest first.
-    recent: Vec<Status>,
-    today: Spend,
-    pending_events: i64,
-    dead_events: i64,
-    restarts: u32,
+    pub recent: Vec<Status>,
+    pub today: Spend,
+    pub pending_events: i64,
+    pub dead_events: i64,
+    pub restarts: u32,
     /// On a shared store, the server that runs it.
-    owner: Option<String>,
+    pub owner: Option<String>,
 }
 
-async fn daemon_view(world: &World, agent: &Agent) -> Result<DaemonView, ApiError> {
-    let (db, name, timing) = (&world.db, &agent.name, agent.schedule.timing.as_ref());
-    let record = db.get::<Daemon>(name).await?.unwrap_or_default();
+async fn daemon_view(handle: &Handle, agent: &Agent) -> Result<DaemonView, ApiError> {
+    let ledger = handle.ledger();
+    let ownership = handle.ownership();
+    let name = &agent.name;
+    let timing = agent.schedule.timing.as_ref();
+    let record = ledger.get::<Daemon>(name).await?.unwrap_or_default();
     let session = async |id: Option<Uuid>| match id {
-        Some(id) => db.get::<Session>(id).await.map(|session| session.as_ref().map(SessionView::from)),
+        Some(id) => ledger.get::<Session>(id).await.map(|session| session.as_ref().map(SessionView::from)),
         None => Ok(None),
     };
-    let (parked, restarts) = world.registry.daemon(name).map_or((false, 0), |node| (node.parked, node.restarts));
-    let (active, now) = (!record.stopped && !parked, world.now());
-    let [held, _, dead_events] = db.tally(&Event::tally_of(name)).await?.0;
-    let next_slot = timing.and_then(|timing| match record.timing.as_deref() == Some(timing) {
-        true => record.next_slot(),
-        false => timing.next_after(now, record.cursor.unwrap_or(now)),
-    });
-    let kept = world.role.schedules(name) || world.role == Role::Offline && !world.cluster().members.is_empty();
+    let actor = handle.daemon_actor(name);
+    let parked = actor.as_ref().is_some_and(|actor| actor.parked);
+    let active = !record.stopped && !parked;
+    let inbox = ledger.inbox_load(name).await?;
+    let next_slot = match timing {
+        Some(timing) if record.timing.as_deref() == Some(timing) => record.next_slot(),
+        Some(timing) => timing.next_after(ledger.now(), record.cursor.unwrap_or(ledger.now())),
+        None => None,
+    };
+    let is_served_elsewhere = ownership.role == Role::Offline && !ownership.cluster().members.is_empty();
+    let kept = ownership.schedules(name) || is_served_elsewhere;
     Ok(DaemonView {
         name: name.clone(),
         active,
@@ -176,62 +182,70 @@ async fn daemon_view(world: &World, agent: &Agent) -> Result<DaemonView, ApiErro
         queued: record.queue.len(),
         schedule: timing.map(|timing| timing.text()),
         schedule_in_words: timing.map_or("on events and triggers".into(), |timing| timing.in_words()),
-        conflict_policy: agent.schedule.conflict_policy.word(),
+        conflict_policy: agent.schedule.conflict_policy.word().into(),
         next_slot_at: next_slot.map(Time),
         next_tick_at: next_slot
             .filter(|_| active && kept)
-            .map(|slot| Time(tickd_actors::rules::slots::fire_time(&record, slot, agent.schedule.jitter))),
+            .map(|slot| Time(slots::fire_time(&record, slot, agent.schedule.jitter))),
         current_session: session(record.tick).await?,
         last_session: session(record.last_session).await?,
-        today: db.tally(&budget::tally_of(name, &world.workspace().settings, now)).await?.into(),
-        pending_events: held - dead_events,
-        dead_events,
-        restarts,
-        owner: record.owner.and_then(|id| Some(world.cluster().member(id)?.server.name.clone())),
+        today: ledger.spent_today(name).await?.into(),
+        pending_events: inbox.alive(),
+        dead_events: inbox.dead,
+        restarts: actor.map_or(0, |actor| actor.restarts),
+        owner: record.owner.and_then(|id| Some(ownership.cluster().member(id)?.lease.name.clone())),
         recent: record.recent,
     })
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct Daemons {
-    daemons: Vec<DaemonView>,
-    next_cursor: Option<String>,
+pub struct Daemons {
+    pub daemons: Vec<DaemonView>,
+    pub next_cursor: Option<String>,
+}
+
+impl Paged for Daemons {
+    type Item = DaemonView;
+
+    fn into_page(self) -> Page<DaemonView> {
+        Page { records: self.daemons, next: self.next_cursor }
+    }
 }
 
 /// List daemons
 #[utoipa::path(get, path = "/daemons", params(Paging, Search), responses((status = 200, body = Daemons)))]
 async fn list_daemons(
-    State(world): Shared,
+    State(handle): Shared,
     Query(paging): Query<Paging>,
     Query(search): Query<Search>,
 ) -> Answer<Daemons> {
-    let workspace = world.workspace();
+    let workspace = handle.workspace();
     let (entries, next_cursor) =
         page(&workspace, &paging, search, |entry| entry.agent.as_ref().is_some_and(|agent| agent.daemon))?;
     let views: Vec<_> = entries
         .into_iter()
         .filter_map(|(_, entry)| entry.agent.as_deref())
-        .map(|agent| daemon_view(&world, agent))
+        .map(|agent| daemon_view(&handle, agent))
         .collect();
     Ok(Json(Daemons { daemons: stream::iter(views).buffered(8).try_collect().await?, next_cursor }))
 }
 
 /// Show an agent's daemon
 #[utoipa::path(get, path = "/agents/{name}/daemon", params(("name" = String, Path)), responses((status = 200, body = DaemonView)))]
-async fn get_daemon(State(world): Shared, Path(name): Path<String>) -> Answer<DaemonView> {
-    daemon_view(&world, &*extract::agent(&world, &name)?).await.map(Json)
+async fn get_daemon(State(handle): Shared, Path(name): Path<String>) -> Answer<DaemonView> {
+    daemon_view(&handle, &*extract::agent(&handle, &name)?).await.map(Json)
 }
 
-pub fn require_daemon(agent: &Agent) -> Result<(), Refusal> {
+pub fn require_daemon(agent: &Agent) -> Result<(), RequestError> {
     let fix = "set `type: daemon`, or enable `modes.daemon` in agent.json";
-    if agent.daemon { Ok(()) } else { Err(Refusal::Conflict(format!("`{}` is not a daemon; {fix}", agent.name))) }
+    if agent.daemon { Ok(()) } else { Err(RequestError::Conflict(format!("`{}` is not a daemon; {fix}", agent.name))) }
 }
 
-async fn control(world: &World, name: &str, order: Order) -> Answer<DaemonView> {
-    let agent = extract::agent(world, name)?;
-    daemon::order(world, &agent.name, order).await?;
-    daemon_view(world, &agent).await.map(Json)
+async fn control(handle: &Handle, name: &str, request: DaemonRequest) -> Answer<DaemonView> {
+    let agent = extract::agent(handle, name)?;
+    handle.requests().send(&agent.name, request).await?;
+    daemon_view(handle, &agent).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -245,32 +259,32 @@ struct Start {
 /// Start scheduling, and revive a parked daemon
 #[utoipa::path(post, path = "/agents/{name}/daemon/start", params(("name" = String, Path), Start), responses((status = 200, body = DaemonView)))]
 async fn start_daemon(
-    State(world): Shared,
+    State(handle): Shared,
     Path(name): Path<String>,
     Query(start): Query<Start>,
 ) -> Answer<DaemonView> {
-    control(&world, &name, Order::Start { reset_cursor: start.reset_cursor == Some(true) }).await
+    control(&handle, &name, DaemonRequest::Start { reset_cursor: start.reset_cursor == Some(true) }).await
 }
 
 /// Stop scheduling; a running tick goes on
 #[utoipa::path(post, path = "/agents/{name}/daemon/stop", params(("name" = String, Path)), responses((status = 200, body = DaemonView)))]
-async fn stop_daemon(State(world): Shared, Path(name): Path<String>) -> Answer<DaemonView> {
-    require_daemon(&*extract::agent(&world, &name)?)?;
-    control(&world, &name, Order::Stop).await
+async fn stop_daemon(State(handle): Shared, Path(name): Path<String>) -> Answer<DaemonView> {
+    require_daemon(&*extract::agent(&handle, &name)?)?;
+    control(&handle, &name, DaemonRequest::Stop).await
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct TriggerReply {
-    outcome: Triggered,
-    session_id: Uuid,
+pub struct TriggerReply {
+    pub outcome: Triggered,
+    pub session_id: Uuid,
 }
 
 /// Run a tick now, under the conflict policy
 #[utoipa::path(post, path = "/agents/{name}/daemon/trigger", params(("name" = String, Path)), responses((status = 202, body = TriggerReply)))]
-async fn trigger_daemon(State(world): Shared, Path(name): Path<String>) -> Accepted<TriggerReply> {
-    let agent = extract::agent(&world, &name)?;
+async fn trigger_daemon(State(handle): Shared, Path(name): Path<String>) -> Accepted<TriggerReply> {
+    let agent = extract::agent(&handle, &name)?;
     require_daemon(&agent)?;
-    let (outcome, session_id) = daemon::open(&world, &agent.name, Order::Trigger).await?;
-    accepted(TriggerReply { outcome, session_id })
+    let opened = handle.requests().open(&agent.name, DaemonRequest::Trigger).await?;
+    accepted(TriggerReply { outcome: opened.how, session_id: opened.session })
 }

@@ -3,9 +3,12 @@
 use axum::{Json, extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use tickd_actors::{
-    Refusal, World,
-    records::{Alert, AlertKind, Delivery, DeliveryStatus, Incident, Letter, Target, WORKSPACE},
-    store::Scan,
+    Handle,
+    ledger::{AlertFilter, ListedAlert, Page},
+    ports::sink_named,
+    records::{
+        Alert, AlertKind, Delivery, DeliveryStatus, Notification, NotificationKind, RequestError, Target, WORKSPACE,
+    },
 };
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -14,21 +17,21 @@ use uuid::Uuid;
 use super::{
     Answer, ApiError, Routes, Shared,
     extract::{self, Paging, Path, Query},
-    views::Time,
+    views::{Paged, Time},
 };
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_alerts)).routes(routes!(test_sink))
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Delivery)]
 pub struct DeliveryView {
-    id: Uuid,
-    to: String,
-    status: DeliveryStatus,
-    attempts: u32,
-    error: Option<String>,
+    pub id: Uuid,
+    pub to: String,
+    pub status: DeliveryStatus,
+    pub attempts: u32,
+    pub error: Option<String>,
 }
 
 impl From<Delivery> for DeliveryView {
@@ -43,33 +46,27 @@ impl From<Delivery> for DeliveryView {
     }
 }
 
-pub async fn deliveries(world: &World, about: Uuid) -> Result<Vec<DeliveryView>, ApiError> {
-    Ok(world
-        .db
-        .list::<Delivery>(Scan::listing(Delivery::about(about), 1000))
-        .await?
-        .into_iter()
-        .map(Into::into)
-        .collect())
+pub async fn deliveries(handle: &Handle, about: Uuid) -> Result<Vec<DeliveryView>, ApiError> {
+    Ok(handle.ledger().deliveries_about(about).await?.into_iter().map(Into::into).collect())
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Alert)]
-struct AlertView {
-    id: Uuid,
+pub struct AlertView {
+    pub id: Uuid,
     /// `*` for the whole workspace.
-    agent: String,
-    key: String,
-    kind: AlertKind,
-    message: String,
-    at: Time,
-    session_id: Option<Uuid>,
+    pub agent: String,
+    pub key: String,
+    pub kind: AlertKind,
+    pub message: String,
+    pub at: Time,
+    pub session_id: Option<Uuid>,
     /// It opened an incident that has not ended.
-    open: bool,
+    pub open: bool,
     /// How often that open incident has been raised.
-    count: Option<u64>,
-    deliveries: Vec<DeliveryView>,
+    pub count: Option<u64>,
+    pub deliveries: Vec<DeliveryView>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -80,50 +77,42 @@ struct Filter {
     open: Option<bool>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct Alerts {
-    alerts: Vec<AlertView>,
-    next_cursor: Option<String>,
+pub struct Alerts {
+    pub alerts: Vec<AlertView>,
+    pub next_cursor: Option<String>,
+}
+
+impl Paged for Alerts {
+    type Item = AlertView;
+
+    fn into_page(self) -> Page<AlertView> {
+        Page { records: self.alerts, next: self.next_cursor }
+    }
 }
 
 /// List alerts, newest first
 #[utoipa::path(get, path = "/alerts", params(Filter, Paging), responses((status = 200, body = Alerts)))]
 async fn list_alerts(
-    State(world): Shared,
+    State(handle): Shared,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Answer<Alerts> {
-    let prefix = match filter.agent {
-        Some(name) => format!("{}/", extract::known_name(&world, &name).await?),
-        None => String::new(),
+    let agent = match filter.agent {
+        Some(name) => Some(extract::known_name(&handle, &name).await?),
+        None => None,
     };
-    let scan = Scan::ids(&prefix, paging.limit_or(100)?).after(paging.cursor);
-    let (mut found, db) = (Vec::new(), &world.db);
-    let next_cursor = if filter.open == Some(true) {
-        let page = db.page::<Incident>(scan).await?;
-        for Incident { alert: id, agent, key, message, opened_at: at, count, .. } in page.records {
-            // An incident may outlast the retention of the alert that opened it.
-            let session = db.get::<Alert>(id).await?.and_then(|alert| alert.session);
-            found.push((Alert { id, agent, key, kind: AlertKind::Opened, message, session, at }, Some(count)));
-        }
-        page.next
-    } else {
-        let page = db.page::<Alert>(Scan { listed: !prefix.is_empty(), ..scan.reversed() }).await?;
-        for alert in page.records {
-            let incident = db.get::<Incident>(Incident::id_of(&alert.agent, &alert.key)).await?;
-            let count = incident.filter(|incident| incident.alert == alert.id).map(|incident| incident.count);
-            found.push((alert, count));
-        }
-        page.next
-    };
+    let filter = AlertFilter { agent, open: filter.open == Some(true) };
+    let page = handle.ledger().alerts(&filter, paging.or_first(100)?).await?;
     let mut alerts = Vec::new();
-    for (Alert { id, agent, key, kind, message, session, at }, count) in found {
-        let deliveries = deliveries(&world, id).await?;
+    for ListedAlert { alert, open_count: count } in page.records {
+        let Alert { id, agent, key, kind, message, session, at } = alert;
+        let deliveries = deliveries(&handle, id).await?;
         alerts.push(AlertView {
             id,
             agent,
-            key,
+            key: key.to_string(),
             kind,
             message,
             at: Time(at),
@@ -133,25 +122,24 @@ async fn list_alerts(
             deliveries,
         });
     }
-    Ok(Json(Alerts { alerts, next_cursor }))
+    Ok(Json(Alerts { alerts, next_cursor: page.next }))
 }
 
 /// Send a test message to a sink, once; 502 if it is refused
 #[utoipa::path(post, path = "/sinks/{name}/test", params(("name" = String, Path)), responses((status = 200, body = DeliveryView)))]
-async fn test_sink(State(world): Shared, Path(name): Path<String>) -> Answer<DeliveryView> {
-    let workspace = world.workspace();
-    let (sinks, reload) = (&workspace.settings.sinks, "a running server reads tickd.yaml and .env again on SIGHUP");
-    let unknown = || Refusal::NotFound(format!("there is no sink `{name}` among {:?}; {reload}", sinks.keys()));
-    let sink = sinks.get(&name).ok_or_else(unknown)?;
-    let url = sink.url.as_ref().map_err(|unset| Refusal::Conflict(format!("{unset}; {reload}")))?;
-    let letter = Letter {
-        agent: WORKSPACE.into(),
-        kind: "test".into(),
-        text: format!("This is a test of the sink {name}."),
-        ..Letter::default()
-    };
-    let delivery = Delivery::new(Uuid::nil(), Target::Sink(name.clone()), letter, world.now());
-    let sent = world.ports.sink.send(url, sink.format, &delivery).await;
+async fn test_sink(State(handle): Shared, Path(name): Path<String>) -> Answer<DeliveryView> {
+    let workspace = handle.workspace();
+    let names = workspace.settings.sinks.keys();
+    let reload = "a running server reads tickd.yaml and .env again on SIGHUP";
+    let unknown = || RequestError::NotFound(format!("there is no sink `{name}` among {names:?}; {reload}"));
+    let sink = sink_named(&workspace, &name).ok_or_else(unknown)?;
+    if let Some(missing) = sink.missing() {
+        return Err(RequestError::Conflict(format!("{missing}; {reload}")).into());
+    }
+    let notification =
+        Notification::new(WORKSPACE, NotificationKind::Test, format!("This is a test of the sink {name}."));
+    let delivery = handle.ledger().new_delivery(Uuid::nil(), Target::Sink(name.clone()), notification);
+    let sent = sink.send(&delivery).await;
     sent.map_err(|error| {
         let why = workspace.mask.text(&error.message);
         ApiError(StatusCode::BAD_GATEWAY, format!("`{name}` did not take the message: {why}"))

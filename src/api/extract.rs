@@ -11,7 +11,10 @@ use axum::{
 };
 use futures_util::StreamExt;
 use serde::{Deserialize, de::DeserializeOwned};
-use tickd_actors::{Refusal, World, queries, store::Record};
+use tickd_actors::{
+    Handle, ledger,
+    records::{Daemon, Record, RequestError},
+};
 use tickd_config::Agent;
 use utoipa::IntoParams;
 
@@ -24,7 +27,7 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PAGE: usize = 1000;
 
 pub fn invalid(message: impl ToString) -> ApiError {
-    Refusal::Invalid(message.to_string()).into()
+    RequestError::Invalid(message.to_string()).into()
 }
 
 pub async fn limit_body(request: Request, next: Next) -> Result<Response, ApiError> {
@@ -33,7 +36,9 @@ pub async fn limit_body(request: Request, next: Next) -> Result<Response, ApiErr
     let read = async {
         while let Some(chunk) = chunks.next().await.transpose().map_err(invalid)?.filter(|_| total <= DRAINED_BYTES) {
             total += chunk.len();
-            kept.extend(if total <= MAX_BODY_BYTES { &chunk[..] } else { &[] });
+            if total <= MAX_BODY_BYTES {
+                kept.extend(chunk);
+            }
         }
         Ok::<_, ApiError>(())
     };
@@ -41,7 +46,7 @@ pub async fn limit_body(request: Request, next: Next) -> Result<Response, ApiErr
         .await
         .map_err(|_| ApiError(StatusCode::REQUEST_TIMEOUT, "the body took over 30 s to arrive".into()))??;
     if total > MAX_BODY_BYTES {
-        return Err(Refusal::TooLarge("a request body holds at most 1 MiB".into()).into());
+        return Err(RequestError::TooLarge("a request body holds at most 1 MiB".into()).into());
     }
     Ok(next.run(Request::from_parts(parts, kept.into())).await)
 }
@@ -105,6 +110,10 @@ pub struct Paging {
 }
 
 impl Paging {
+    pub fn or_first(self, default: usize) -> Result<ledger::Paging, ApiError> {
+        Ok(ledger::Paging { limit: self.limit_or(default)?, cursor: self.cursor })
+    }
+
     pub fn limit_or(&self, default: usize) -> Result<usize, ApiError> {
         Some(self.limit.unwrap_or(default))
             .filter(|limit| (1..=MAX_PAGE).contains(limit))
@@ -112,20 +121,17 @@ impl Paging {
     }
 }
 
-pub fn agent(world: &World, name: &str) -> Result<Arc<Agent>, ApiError> {
-    let workspace = world.workspace();
-    let refusal = if workspace.entries.contains_key(name) { Refusal::Conflict } else { Refusal::NotFound };
+pub fn agent(handle: &Handle, name: &str) -> Result<Arc<Agent>, ApiError> {
+    let workspace = handle.workspace();
+    let refusal = if workspace.entries.contains_key(name) { RequestError::Conflict } else { RequestError::NotFound };
     Ok(workspace.find(name).map_err(refusal)?.clone())
 }
 
 /// The name to look history up under. An agent that was removed still has one.
-pub async fn known_name(world: &World, name: &str) -> Result<String, ApiError> {
-    match agent(world, name) {
+pub async fn known_name(handle: &Handle, name: &str) -> Result<String, ApiError> {
+    match agent(handle, name) {
         Ok(agent) => Ok(agent.name.clone()),
-        Err(error)
-            if error.0 == StatusCode::NOT_FOUND
-                && world.db.get::<tickd_actors::records::Daemon>(name).await?.is_none() =>
-        {
+        Err(error) if error.0 == StatusCode::NOT_FOUND && handle.ledger().get::<Daemon>(name).await?.is_none() => {
             Err(error)
         }
         Err(_) => Ok(name.into()),
@@ -133,11 +139,13 @@ pub async fn known_name(world: &World, name: &str) -> Result<String, ApiError> {
 }
 
 /// By its whole id or its short one.
-pub async fn record<R: Record>(world: &World, what: &str, id: &str) -> Result<R, ApiError> {
-    let mut found = queries::by_id::<R>(&world.db, id).await?;
+pub async fn record<R: Record>(handle: &Handle, what: &str, id: &str) -> Result<R, ApiError> {
+    let mut found = handle.ledger().by_id::<R>(id).await?;
     match (found.pop(), found.is_empty()) {
         (Some(record), true) => Ok(record),
-        (Some(_), false) => Err(Refusal::Conflict(format!("{id} fits more than one {what}; give the whole id")).into()),
-        (None, _) => Err(Refusal::NotFound(format!("there is no {what} {id}")).into()),
+        (Some(_), false) => {
+            Err(RequestError::Conflict(format!("{id} fits more than one {what}; give the whole id")).into())
+        }
+        (None, _) => Err(RequestError::NotFound(format!("there is no {what} {id}")).into()),
     }
 }

@@ -4,10 +4,9 @@ use axum::{Json, extract::State, http::HeaderMap};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tickd_actors::{
-    World,
-    inbox::{self, Action, NewEvent},
-    queries::{self, EventFilter},
-    records::{Event, EventState, EventStatus},
+    Handle,
+    ledger::{EventAction, EventFilter, Page},
+    records::{Event, EventState, EventStatus, NewEvent},
 };
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -16,7 +15,7 @@ use uuid::Uuid;
 use super::{
     Accepted, Answer, Routes, Shared, accepted,
     extract::{self, Body, Paging, Path, Query},
-    views::Time,
+    views::{Paged, Time},
 };
 
 pub fn routes() -> Routes {
@@ -37,7 +36,7 @@ struct Sent {
     payload: Option<Value>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct EventId {
     /// Null if a hook's filters kept the event out.
     pub id: Option<Uuid>,
@@ -46,12 +45,12 @@ pub struct EventId {
 /// Put an event in an inbox
 #[utoipa::path(post, path = "/agents/{name}/inbox", params(("name" = String, Path), ("Idempotency-Key" = Option<String>, Header, nullable = false, min_length = 1, max_length = 256)), request_body = Sent, responses((status = 202, body = EventId)))]
 async fn send_event(
-    State(world): Shared,
+    State(handle): Shared,
     Path(name): Path<String>,
     headers: HeaderMap,
     Body(sent): Body<Sent>,
 ) -> Accepted<EventId> {
-    let agent = extract::agent(&world, &name)?;
+    let agent = extract::agent(&handle, &name)?;
     super::agents::require_daemon(&agent)?;
     let event = NewEvent {
         kind: sent.kind.unwrap_or("message".into()),
@@ -61,29 +60,29 @@ async fn send_event(
         key: headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into()),
         ..NewEvent::default()
     };
-    accepted(EventId { id: Some(inbox::accept(&world, &agent.name, event).await?) })
+    accepted(EventId { id: Some(handle.requests().accept_event(&agent.name, event).await?) })
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Event)]
-struct EventView {
-    id: Uuid,
-    agent: String,
+pub struct EventView {
+    pub id: Uuid,
+    pub agent: String,
     #[serde(rename = "type")]
-    kind: String,
-    source: String,
-    summary: String,
-    payload: Value,
-    status: EventStatus,
-    attempts: u32,
-    hops: u32,
-    error: Option<String>,
-    received_at: Time,
+    pub kind: String,
+    pub source: String,
+    pub summary: String,
+    pub payload: Value,
+    pub status: EventStatus,
+    pub attempts: u32,
+    pub hops: u32,
+    pub error: Option<String>,
+    pub received_at: Time,
     /// When an event that came back may be leased again.
-    retry_at: Option<Time>,
+    pub retry_at: Option<Time>,
     /// The tick that holds it.
-    session_id: Option<Uuid>,
+    pub session_id: Option<Uuid>,
 }
 
 impl From<Event> for EventView {
@@ -118,17 +117,25 @@ struct Filter {
     open: Option<bool>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct Events {
-    events: Vec<EventView>,
-    next_cursor: Option<String>,
+pub struct Events {
+    pub events: Vec<EventView>,
+    pub next_cursor: Option<String>,
+}
+
+impl Paged for Events {
+    type Item = EventView;
+
+    fn into_page(self) -> Page<EventView> {
+        Page { records: self.events, next: self.next_cursor }
+    }
 }
 
 /// List an inbox, oldest first
 #[utoipa::path(get, path = "/agents/{name}/inbox", params(("name" = String, Path), Filter, Paging), responses((status = 200, body = Events)))]
 async fn list_events(
-    State(world): Shared,
+    State(handle): Shared,
     Path(name): Path<String>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
@@ -141,41 +148,36 @@ async fn list_events(
         kind: filter.kind,
         source: filter.source,
     };
-    let page = queries::events(
-        &world.db,
-        &extract::known_name(&world, &name).await?,
-        &filter,
-        paging.cursor.clone(),
-        paging.limit_or(100)?,
-    )
-    .await?;
+    let agent = extract::known_name(&handle, &name).await?;
+    let page = handle.ledger().events(&agent, &filter, paging.or_first(100)?).await?;
     Ok(Json(Events { events: page.records.into_iter().map(EventView::from).collect(), next_cursor: page.next }))
 }
 
-async fn act(world: &World, (name, id): (String, String), action: Action) -> Answer<EventView> {
-    let event: Event = extract::record(world, "event", &id).await?;
-    Ok(Json(inbox::act(world, &extract::known_name(world, &name).await?, event.id, action).await?.into()))
+async fn act(handle: &Handle, (name, id): (String, String), action: EventAction) -> Answer<EventView> {
+    let event: Event = extract::record(handle, "event", &id).await?;
+    let agent = extract::known_name(handle, &name).await?;
+    Ok(Json(handle.ledger().act_on_event(&agent, event, action).await?.into()))
 }
 
 /// Archive an event
 #[utoipa::path(post, path = "/agents/{name}/inbox/{id}/archive", params(("name" = String, Path), ("id" = String, Path)), responses((status = 200, body = EventView)))]
-async fn archive_event(State(world): Shared, Path(path): Path<(String, String)>) -> Answer<EventView> {
-    act(&world, path, Action::Archive).await
+async fn archive_event(State(handle): Shared, Path(path): Path<(String, String)>) -> Answer<EventView> {
+    act(&handle, path, EventAction::Archive).await
 }
 
 /// Make an event pending again, with fresh attempts
 #[utoipa::path(post, path = "/agents/{name}/inbox/{id}/retry", params(("name" = String, Path), ("id" = String, Path)), responses((status = 200, body = EventView)))]
-async fn retry_event(State(world): Shared, Path(path): Path<(String, String)>) -> Answer<EventView> {
-    act(&world, path, Action::Retry).await
+async fn retry_event(State(handle): Shared, Path(path): Path<(String, String)>) -> Answer<EventView> {
+    act(&handle, path, EventAction::Retry).await
 }
 
-#[derive(Serialize, ToSchema)]
-struct Purged {
-    purged: usize,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Purged {
+    pub purged: usize,
 }
 
 /// Remove an inbox's dead events
 #[utoipa::path(post, path = "/agents/{name}/inbox/purge", params(("name" = String, Path)), responses((status = 200, body = Purged)))]
-async fn purge_events(State(world): Shared, Path(name): Path<String>) -> Answer<Purged> {
-    Ok(Json(Purged { purged: inbox::purge(&world, &extract::known_name(&world, &name).await?).await? }))
+async fn purge_events(State(handle): Shared, Path(name): Path<String>) -> Answer<Purged> {
+    Ok(Json(Purged { purged: handle.ledger().purge_dead_events(&extract::known_name(&handle, &name).await?).await? }))
 }

@@ -1,14 +1,10 @@
 //! Tasks, chat and approvals.
 
-use std::time::Duration;
-
 use axum::{Json, extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use tickd_actors::{
-    Refusal, World,
-    daemon::{self, Order},
-    records::{Approval, Mode, Outcome, Session, Verdict},
-    store::{Hint, Scan},
+    ledger::Page,
+    records::{Approval, DaemonRequest, Mode, Outcome, RequestError, Session, Verdict},
 };
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -18,7 +14,7 @@ use super::{
     Accepted, Answer, ApiError, Routes, Shared, accepted,
     extract::{self, Body, Paging, Path, Query},
     sessions::{self, Filter, Transcript},
-    views::SessionView,
+    views::{Paged, SessionView},
 };
 
 pub fn routes() -> Routes {
@@ -44,17 +40,18 @@ struct NewTask {
     input: String,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct TaskId {
-    task_id: Uuid,
+pub struct TaskId {
+    pub task_id: Uuid,
 }
 
 /// Start a task; its id is its session's
 #[utoipa::path(post, path = "/agents/{name}/tasks", params(("name" = String, Path)), request_body = NewTask, responses((status = 202, body = TaskId)))]
-async fn create_task(State(world): Shared, Path(name): Path<String>, Body(task): Body<NewTask>) -> Accepted<TaskId> {
-    let agent = extract::agent(&world, &name)?;
-    accepted(TaskId { task_id: daemon::open(&world, &agent.name, Order::Task(said("input", task.input)?)).await?.1 })
+async fn create_task(State(handle): Shared, Path(name): Path<String>, Body(task): Body<NewTask>) -> Accepted<TaskId> {
+    let agent = extract::agent(&handle, &name)?;
+    let request = DaemonRequest::Task(said("input", task.input)?);
+    accepted(TaskId { task_id: handle.requests().open(&agent.name, request).await?.session })
 }
 
 #[derive(Serialize, ToSchema)]
@@ -67,22 +64,23 @@ struct Tasks {
 /// List tasks, newest first
 #[utoipa::path(get, path = "/tasks", params(Filter, Paging), responses((status = 200, body = Tasks)))]
 async fn list_tasks(
-    State(world): Shared,
+    State(handle): Shared,
     Query(mut filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Answer<Tasks> {
     filter.mode = Some(Mode::Task);
-    let page = sessions::page(&world, filter, paging).await?;
+    let page = sessions::page(&handle, filter, paging).await?;
     Ok(Json(Tasks { tasks: page.sessions, next_cursor: page.next_cursor }))
 }
 
 /// Show a task
 #[utoipa::path(get, path = "/tasks/{id}", params(("id" = String, Path)), responses((status = 200, body = Transcript)))]
-async fn get_task(State(world): Shared, Path(id): Path<String>) -> Answer<Transcript> {
-    let session =
-        Some(extract::record::<Session>(&world, "task", &id).await?).filter(|session| session.mode == Mode::Task);
-    sessions::transcript(&world, &session.ok_or(Refusal::NotFound(format!("{id} is not a task; see /sessions/{id}")))?)
-        .await
+async fn get_task(State(handle): Shared, Path(id): Path<String>) -> Answer<Transcript> {
+    let session: Session = extract::record(&handle, "task", &id).await?;
+    if session.mode != Mode::Task {
+        return Err(RequestError::NotFound(format!("{id} is not a task; see /sessions/{id}")).into());
+    }
+    sessions::transcript(&handle, &session).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -94,61 +92,52 @@ struct Chat {
     session_id: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct ChatReply {
-    session_id: Uuid,
-    reply: String,
+pub struct ChatReply {
+    pub session_id: Uuid,
+    pub reply: String,
 }
 
 /// Send a chat message and wait for the reply; 502 if the turn fails
 #[utoipa::path(post, path = "/agents/{name}/chat", params(("name" = String, Path)), request_body = Chat, responses((status = 200, body = ChatReply)))]
-async fn chat(State(world): Shared, Path(name): Path<String>, Body(chat): Body<Chat>) -> Answer<ChatReply> {
-    let agent = extract::agent(&world, &name)?;
+async fn chat(State(handle): Shared, Path(name): Path<String>, Body(chat): Body<Chat>) -> Answer<ChatReply> {
+    let agent = extract::agent(&handle, &name)?;
     let session = match &chat.session_id {
-        Some(id) => Some(extract::record::<Session>(&world, "session", id).await?.id),
+        Some(id) => Some(extract::record::<Session>(&handle, "session", id).await?.id),
         None => None,
     };
-    let (_, session_id) =
-        daemon::open(&world, &agent.name, Order::Chat { message: said("message", chat.message)?, session }).await?;
-    match outcome(&world, session_id).await? {
+    let request = DaemonRequest::Chat { message: said("message", chat.message)?, session };
+    let session_id = handle.requests().open(&agent.name, request).await?.session;
+    match handle.ledger().outcome(session_id).await? {
         Outcome::Succeeded(reply) => Ok(Json(ChatReply { session_id, reply })),
-        Outcome::Otherwise(failure) => Err(ApiError(
+        Outcome::NotSucceeded(failure) => Err(ApiError(
             StatusCode::BAD_GATEWAY,
             format!("session {session_id} ended with {}: {}", failure.reason, failure.error),
         )),
     }
 }
 
-async fn outcome(world: &World, session: Uuid) -> Result<Outcome, ApiError> {
-    let mut hints = world.subscribe();
-    loop {
-        let stored = world
-            .db
-            .get::<Session>(session)
-            .await?
-            .ok_or(Refusal::NotFound(format!("there is no session {session}")))?;
-        if let Some(outcome) = stored.outcome() {
-            return Ok(outcome.clone());
-        }
-        let hinted = async { while !matches!(hints.recv().await, Ok(Hint::Session { id, .. }) if id == session) {} };
-        let _ = tokio::time::timeout(Duration::from_secs(2), hinted).await;
-    }
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Approvals {
+    pub approvals: Vec<Approval>,
+    pub next_cursor: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-struct Approvals {
-    approvals: Vec<Approval>,
-    next_cursor: Option<String>,
+impl Paged for Approvals {
+    type Item = Approval;
+
+    fn into_page(self) -> Page<Approval> {
+        Page { records: self.approvals, next: self.next_cursor }
+    }
 }
 
 /// List the calls that wait for a person
 #[utoipa::path(get, path = "/approvals", params(Paging), responses((status = 200, body = Approvals)))]
-async fn list_approvals(State(world): Shared, Query(paging): Query<Paging>) -> Answer<Approvals> {
-    let mut page = world.db.page::<Approval>(Scan::ids("", paging.limit_or(100)?).after(paging.cursor)).await?;
-    page.records.retain(|approval| approval.decision.is_none());
-    let mask = &world.workspace().mask;
+async fn list_approvals(State(handle): Shared, Query(paging): Query<Paging>) -> Answer<Approvals> {
+    let page = handle.ledger().waiting_approvals(paging.or_first(100)?).await?;
+    let mask = &handle.workspace().mask;
     let approvals = page.records.into_iter().map(|approval| approval.masked(mask)).collect();
     Ok(Json(Approvals { approvals, next_cursor: page.next }))
 }
@@ -160,10 +149,12 @@ struct Decision {
 
 /// Approve or deny a call
 #[utoipa::path(post, path = "/approvals/{id}", params(("id" = String, Path)), request_body = Decision, responses((status = 200, body = Approval)))]
-async fn decide_approval(State(world): Shared, Path(id): Path<String>, Body(body): Body<Decision>) -> Answer<Approval> {
-    Ok(Json(
-        tickd_actors::decide(&world, extract::record(&world, "waiting approval", &id).await?, body.decision)
-            .await?
-            .masked(&world.workspace().mask),
-    ))
+async fn decide_approval(
+    State(handle): Shared,
+    Path(id): Path<String>,
+    Body(body): Body<Decision>,
+) -> Answer<Approval> {
+    let waiting = extract::record(&handle, "waiting approval", &id).await?;
+    let decided = handle.ledger().decide(waiting, body.decision).await?;
+    Ok(Json(decided.masked(&handle.workspace().mask)))
 }

@@ -3,9 +3,9 @@
 use axum::{Json, extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
 use tickd_actors::{
-    World, memory,
+    Handle,
+    ledger::{self, Page},
     records::{Note, WORKSPACE},
-    store::{Scan, Tx},
 };
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -13,15 +13,16 @@ use utoipa_axum::routes;
 use super::{
     Accepted, Answer, ApiError, Routes, Shared,
     extract::{self, Body, Paging, Path, Query},
+    views::Paged,
 };
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_notes, add_note)).routes(routes!(forget_note))
 }
 
-async fn scope(world: &World, agent: Option<String>) -> Result<String, ApiError> {
+async fn scope(handle: &Handle, agent: Option<String>) -> Result<String, ApiError> {
     match agent {
-        Some(name) => extract::known_name(world, &name).await,
+        Some(name) => extract::known_name(handle, &name).await,
         None => Ok(WORKSPACE.into()),
     }
 }
@@ -35,27 +36,36 @@ struct Filter {
     q: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct Notes {
-    entries: Vec<Note>,
-    next_cursor: Option<String>,
+pub struct Notes {
+    pub entries: Vec<Note>,
+    pub next_cursor: Option<String>,
+}
+
+impl Paged for Notes {
+    type Item = Note;
+
+    fn into_page(self) -> Page<Note> {
+        Page { records: self.entries, next: self.next_cursor }
+    }
 }
 
 /// List notes, newest first, or search them
 #[utoipa::path(get, path = "/memory", params(Filter, Paging), responses((status = 200, body = Notes)))]
-async fn list_notes(State(world): Shared, Query(filter): Query<Filter>, Query(paging): Query<Paging>) -> Answer<Notes> {
-    let scope = scope(&world, filter.agent).await?;
+async fn list_notes(
+    State(handle): Shared,
+    Query(filter): Query<Filter>,
+    Query(paging): Query<Paging>,
+) -> Answer<Notes> {
+    let scope = scope(&handle, filter.agent).await?;
     if let Some(query) = filter.q.filter(|query| !query.trim().is_empty()) {
         return Ok(Json(Notes {
-            entries: memory::search(&world, &[&scope], &query, paging.limit_or(20)?).await?,
+            entries: handle.requests().search_notes(&[&scope], &query, paging.limit_or(20)?).await?,
             next_cursor: None,
         }));
     }
-    let page = world
-        .db
-        .page(Scan::listing(format!("{scope}/"), paging.limit_or(100)?).reversed().after(paging.cursor))
-        .await?;
+    let page = handle.ledger().notes(&scope, paging.or_first(100)?).await?;
     Ok(Json(Notes { entries: page.records, next_cursor: page.next }))
 }
 
@@ -72,20 +82,18 @@ struct NewNote {
 
 /// Add a note
 #[utoipa::path(post, path = "/memory", request_body = NewNote, responses((status = 201, body = Note)))]
-async fn add_note(State(world): Shared, Body(new): Body<NewNote>) -> Accepted<Note> {
-    let (scope, mut tx) = (scope(&world, new.agent).await?, Tx::default());
-    let note = memory::note(&world, &scope, "operator", new.subject.as_deref(), &new.content)?;
-    memory::check_room(&world.db, &scope).await??;
-    memory::add(&mut tx, &note);
-    world.db.commit(tx).await?;
+async fn add_note(State(handle): Shared, Body(new): Body<NewNote>) -> Accepted<Note> {
+    let scope = scope(&handle, new.agent).await?;
+    let new =
+        ledger::NewNote { scope: &scope, author: "operator", subject: new.subject.as_deref(), content: &new.content };
+    let note = handle.ledger().save_note(&new).await?;
     Ok((StatusCode::CREATED, Json(note)))
 }
 
 /// Remove a note
 #[utoipa::path(delete, path = "/memory/{id}", params(("id" = String, Path)), responses((status = 200, body = Note)))]
-async fn forget_note(State(world): Shared, Path(id): Path<String>) -> Answer<Note> {
-    let (note, mut tx) = (extract::record(&world, "note", &id).await?, Tx::default());
-    memory::remove(&mut tx, &note);
-    world.db.commit(tx).await?;
+async fn forget_note(State(handle): Shared, Path(id): Path<String>) -> Answer<Note> {
+    let note = extract::record(&handle, "note", &id).await?;
+    handle.ledger().forget_note(&note).await?;
     Ok(Json(note))
 }

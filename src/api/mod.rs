@@ -10,11 +10,12 @@ mod jobs;
 mod memory;
 mod observe;
 mod sessions;
+mod transcript;
 mod views;
 
 use std::sync::Arc;
 
-pub use access::{Access, is_loopback};
+pub use access::Access;
 use axum::{
     Json, Router,
     http::{Method, StatusCode, Uri},
@@ -22,8 +23,8 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use serde::Serialize;
-use tickd_actors::{Refusal, World, store::StoreError};
+use serde::{Deserialize, Serialize};
+use tickd_actors::{Handle, ports::store::StoreError, records::RequestError};
 use utoipa::{
     OpenApi, ToSchema,
     openapi::{
@@ -32,26 +33,40 @@ use utoipa::{
     },
 };
 use utoipa_axum::router::OpenApiRouter;
-pub use views::{Message, messages};
 
-type Routes = OpenApiRouter<Arc<World>>;
-type Shared = axum::extract::State<Arc<World>>;
+/// What the routes answer with. The commands read these too.
+pub mod replies {
+    pub use super::{
+        agents::{AgentView, DaemonView, Daemons, TriggerReply},
+        alerts::{AlertView, Alerts, DeliveryView},
+        inbox::{EventId, EventView, Events, Purged},
+        jobs::{Approvals, ChatReply, TaskId},
+        memory::Notes,
+        observe::{Overview, StreamEvent},
+        sessions::{Recording, Sessions, Transcript},
+        transcript::{Message, Speaker, messages},
+        views::{Paged, SessionView, Spend, Time},
+    };
+}
+
+type Routes = OpenApiRouter<Handle>;
+type Shared = axum::extract::State<Handle>;
 type Answer<T> = Result<Json<T>, ApiError>;
 type Accepted<T> = Result<(StatusCode, Json<T>), ApiError>;
 
 #[derive(Debug)]
 pub struct ApiError(StatusCode, String);
 
-#[derive(Serialize, ToSchema)]
-struct ErrorBody {
-    error: ErrorDetail,
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ErrorBody {
+    pub error: ErrorDetail,
 }
 
-#[derive(Serialize, ToSchema)]
-struct ErrorDetail {
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ErrorDetail {
     /// The HTTP status as one word, such as `not_found`.
     code: String,
-    message: String,
+    pub message: String,
 }
 
 impl IntoResponse for ApiError {
@@ -67,15 +82,15 @@ impl IntoResponse for ApiError {
     }
 }
 
-impl From<Refusal> for ApiError {
-    fn from(refusal: Refusal) -> Self {
+impl From<RequestError> for ApiError {
+    fn from(refusal: RequestError) -> Self {
         let status = match refusal {
-            Refusal::Invalid(_) => StatusCode::BAD_REQUEST,
-            Refusal::NotFound(_) => StatusCode::NOT_FOUND,
-            Refusal::Conflict(_) => StatusCode::CONFLICT,
-            Refusal::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            Refusal::Full(_) => StatusCode::TOO_MANY_REQUESTS,
-            Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            RequestError::Invalid(_) => StatusCode::BAD_REQUEST,
+            RequestError::NotFound(_) => StatusCode::NOT_FOUND,
+            RequestError::Conflict(_) => StatusCode::CONFLICT,
+            RequestError::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            RequestError::Full(_) => StatusCode::TOO_MANY_REQUESTS,
+            RequestError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self(status, refusal.to_string())
     }
@@ -83,7 +98,7 @@ impl From<Refusal> for ApiError {
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
-        Refusal::from(error).into()
+        RequestError::from(error).into()
     }
 }
 
@@ -131,11 +146,11 @@ fn document(require_token: bool) -> utoipa::openapi::OpenApi {
 }
 
 /// With no `access`, whoever can call the router may do anything. That is for a command that holds the store itself.
-pub fn router(world: Arc<World>, access: Option<Access>) -> Router {
-    let describe = async |world: Shared| Json(document(world.workspace().settings.server.require_token));
+pub fn router(handle: Handle, access: Option<Access>) -> Router {
+    let describe = async |handle: Shared| Json(document(handle.workspace().settings.server.require_token));
     let router = Router::from(routes())
         .route("/openapi.json", get(describe))
-        .with_state(world.clone())
+        .with_state(handle.clone())
         .merge(crate::dashboard::routes())
         .fallback(async |uri: Uri| {
             ApiError(StatusCode::NOT_FOUND, format!("there is no route {}; see /openapi.json", uri.path()))
@@ -145,7 +160,7 @@ pub fn router(world: Arc<World>, access: Option<Access>) -> Router {
         })
         .layer(middleware::from_fn(extract::limit_body));
     match access {
-        Some(access) => router.layer(middleware::from_fn_with_state((world, Arc::new(access)), access::check)),
+        Some(access) => router.layer(middleware::from_fn_with_state((handle, Arc::new(access)), access::check)),
         None => router,
     }
 }

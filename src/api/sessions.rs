@@ -2,11 +2,10 @@
 
 use axum::{Json, extract::State};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tickd_actors::{
-    Refusal, World, daemon,
-    queries::{self, SessionFilter},
-    records::{Mode, Session, Status, Step},
+    Handle,
+    ledger::{Page, SessionFilter},
+    records::{Mode, RequestError, Session, Status, Step},
     rules::journal,
 };
 use utoipa::{IntoParams, ToSchema};
@@ -16,7 +15,8 @@ use super::{
     Answer, ApiError, Routes, Shared,
     alerts::{DeliveryView, deliveries},
     extract::{self, Paging, Path, Query},
-    views::{Message, SessionView, messages},
+    transcript::{Message, messages},
+    views::{Paged, SessionView},
 };
 
 pub fn routes() -> Routes {
@@ -36,52 +36,55 @@ pub struct Filter {
     all: Option<bool>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Sessions {
     pub sessions: Vec<SessionView>,
     pub next_cursor: Option<String>,
 }
 
-pub async fn page(world: &World, filter: Filter, paging: Paging) -> Result<Sessions, ApiError> {
+impl Paged for Sessions {
+    type Item = SessionView;
+
+    fn into_page(self) -> Page<SessionView> {
+        Page { records: self.sessions, next: self.next_cursor }
+    }
+}
+
+pub async fn page(handle: &Handle, filter: Filter, paging: Paging) -> Result<Sessions, ApiError> {
     let agent = match filter.agent {
-        Some(name) => Some(extract::known_name(world, &name).await?),
+        Some(name) => Some(extract::known_name(handle, &name).await?),
         None => None,
     };
     let filter = SessionFilter { agent, mode: filter.mode, status: filter.status, all: filter.all == Some(true) };
-    let page = queries::sessions(&world.db, &filter, paging.cursor.clone(), paging.limit_or(100)?).await?;
+    let page = handle.ledger().sessions(&filter, paging.or_first(100)?).await?;
     Ok(Sessions { sessions: page.records.iter().map(SessionView::from).collect(), next_cursor: page.next })
 }
 
 /// List sessions, newest first
 #[utoipa::path(get, path = "/sessions", params(Filter, Paging), responses((status = 200, body = Sessions)))]
 async fn list_sessions(
-    State(world): Shared,
+    State(handle): Shared,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Answer<Sessions> {
-    page(&world, filter, paging).await.map(Json)
+    page(&handle, filter, paging).await.map(Json)
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Transcript {
     #[serde(flatten)]
-    session: SessionView,
+    pub session: SessionView,
     /// What was refused, each with the key that would allow it.
-    denials: Vec<String>,
+    pub denials: Vec<String>,
     /// Of its result, under `deliver.to`.
-    deliveries: Vec<DeliveryView>,
-    messages: Vec<Message>,
+    pub deliveries: Vec<DeliveryView>,
+    pub messages: Vec<Message>,
 }
 
-async fn shown_steps(world: &World, session: &Session) -> Result<Vec<Step>, ApiError> {
-    let mask = &world.workspace().mask;
-    Ok(queries::journal(&world.db, session.id).await?.into_iter().map(|step| step.masked(mask)).collect())
-}
-
-pub async fn transcript(world: &World, stored: &Session) -> Answer<Transcript> {
+pub async fn transcript(handle: &Handle, stored: &Session) -> Answer<Transcript> {
     let mut session = SessionView::from(stored);
-    let steps = shown_steps(world, stored).await?;
+    let steps = handle.ledger().masked_journal(stored.id).await?;
     if stored.status().is_open() {
         session.usage = journal::usage(&steps);
     }
@@ -89,41 +92,47 @@ pub async fn transcript(world: &World, stored: &Session) -> Answer<Transcript> {
     Ok(Json(Transcript {
         session,
         denials: messages.iter().filter_map(|message| message.denial.clone()).collect(),
-        deliveries: deliveries(world, stored.id).await?,
+        deliveries: deliveries(handle, stored.id).await?,
         messages,
     }))
 }
 
 /// Show a session with its messages
 #[utoipa::path(get, path = "/sessions/{id}", params(("id" = String, Path)), responses((status = 200, body = Transcript)))]
-async fn get_session(State(world): Shared, Path(id): Path<String>) -> Answer<Transcript> {
-    transcript(&world, &extract::record(&world, "session", &id).await?).await
+async fn get_session(State(handle): Shared, Path(id): Path<String>) -> Answer<Transcript> {
+    transcript(&handle, &extract::record(&handle, "session", &id).await?).await
 }
 
 /// Cancel an open session
 #[utoipa::path(post, path = "/sessions/{id}/cancel", params(("id" = String, Path)), responses((status = 200, body = Transcript)))]
-async fn cancel_session(State(world): Shared, Path(id): Path<String>) -> Answer<Transcript> {
-    let session: Session = extract::record(&world, "session", &id).await?;
-    daemon::cancel(&world, &session).await?;
-    transcript(&world, &world.db.get(session.id).await?.unwrap_or(session)).await
+async fn cancel_session(State(handle): Shared, Path(id): Path<String>) -> Answer<Transcript> {
+    let session: Session = extract::record(&handle, "session", &id).await?;
+    handle.requests().cancel(&session).await?;
+    transcript(&handle, &handle.ledger().get(session.id).await?.unwrap_or(session)).await
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Recording {
+    pub steps: Vec<Step>,
+    pub session: Session,
 }
 
 /// A session and its steps as stored, in the backup's record format
 #[utoipa::path(get, path = "/sessions/{id}/recording", params(("id" = String, Path)), responses((status = 200, body = Object)))]
-async fn get_recording(State(world): Shared, Path(id): Path<String>) -> Answer<Value> {
-    let session: Session = extract::record(&world, "session", &id).await?;
-    Ok(Json(serde_json::json!({"steps": shown_steps(&world, &session).await?, "session": session})))
+async fn get_recording(State(handle): Shared, Path(id): Path<String>) -> Answer<Recording> {
+    let session: Session = extract::record(&handle, "session", &id).await?;
+    Ok(Json(Recording { steps: handle.ledger().masked_journal(session.id).await?, session }))
 }
 
 /// The record that accounts for the slot at an RFC 3339 time
 #[utoipa::path(get, path = "/agents/{name}/slots/{time}", params(("name" = String, Path), ("time" = String, Path, format = DateTime)), responses((status = 200, body = SessionView)))]
-async fn get_slot(State(world): Shared, Path((name, time)): Path<(String, String)>) -> Answer<SessionView> {
+async fn get_slot(State(handle): Shared, Path((name, time)): Path<(String, String)>) -> Answer<SessionView> {
     let at = time
         .parse()
         .map_err(|_| extract::invalid(format!("`{time}` is not a time; write it as in 2026-01-31T09:00:00Z")))?;
-    let session = queries::slot(&world.db, &extract::known_name(&world, &name).await?, at).await?;
+    let session = handle.ledger().slot(&extract::known_name(&handle, &name).await?, at).await?;
     let none = || {
-        Refusal::NotFound(format!(
+        RequestError::NotFound(format!(
             "no record covers {at}: it is no slot of `{name}`, is still to come, or is past retention"
         ))
     };

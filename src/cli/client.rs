@@ -1,6 +1,6 @@
 //! Reaching a workspace's API: through its server, or else by opening the store and calling the same router.
 
-use std::{future::ready, sync::Arc};
+use std::future::ready;
 
 use anyhow::{Result, anyhow, bail};
 use axum::{
@@ -9,16 +9,27 @@ use axum::{
     http::{Method, Request},
 };
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sse_stream::SseStream;
-use tickd_actors::{Role, Tree, World};
+use tickd_actors::{Handle, Role, Tree, ports::store::StoreError, records::FORMAT};
+use tickd_config::Workspace;
 use tower::ServiceExt;
 
-use super::Site;
+use super::Invocation;
 use crate::{
-    api, http, server,
-    state::{Claim, Lock},
+    api::{
+        self, ErrorBody,
+        replies::{Paged, StreamEvent},
+    },
+    net,
+    server::{
+        self,
+        state_dir::{Claim, Lock},
+    },
 };
+
+const MAX_PAGE: usize = 1000;
 
 pub enum Client {
     Remote {
@@ -29,7 +40,7 @@ pub enum Client {
     /// The guard is whatever must live as long as the client does.
     Local {
         router: Router,
-        world: Arc<World>,
+        handle: Handle,
         guard: Option<(Tree, Lock)>,
     },
 }
@@ -45,36 +56,46 @@ pub fn route(segments: &[&str], query: &Query<'_>) -> String {
 }
 
 impl Client {
-    pub async fn connect(site: &Site) -> Result<Self> {
-        Self::connect_as(site, Role::Offline).await
+    pub async fn connect(invocation: &Invocation) -> Result<Self> {
+        Self::connect_as(invocation, Role::Offline).await
     }
 
     /// `role` is what this process does if there is no server.
-    pub async fn connect_as(site: &Site, role: Role) -> Result<Self> {
-        let token = site.token()?;
-        let lock = match site.state.claim().await? {
+    pub async fn connect_as(invocation: &Invocation, role: Role) -> Result<Self> {
+        let token = invocation.token()?;
+        let lock = match invocation.state.claim().await? {
             Claim::Server(running) => {
-                return Ok(Self::Remote { http: http::builder().no_proxy().build()?, url: running.url, token });
+                return Ok(Self::Remote { http: net::builder().no_proxy().build()?, url: running.url, token });
             }
             Claim::Ours(lock) => lock,
         };
-        let workspace = site.workspace()?;
-        let store = server::open_store(&workspace, &site.state).await?;
-        let world = server::world(workspace, store, role, site.private.clone());
-        let tree = Tree::start(world.clone(), None).await.map_err(|why| anyhow!(why))?;
-        Ok(Self::Local { router: api::router(world.clone(), None), world, guard: Some((tree, lock)) })
+        let workspace = invocation.workspace()?;
+        let store = invocation.open_store(&workspace).await?;
+        if role != Role::Offline && store.format() < FORMAT {
+            bail!(StoreError::Outdated(store.format()));
+        }
+        let handle = server::wire(workspace, store, role, invocation.private.clone());
+        let tree = handle.start(None).await.map_err(|why| anyhow!(why))?;
+        Ok(Self::Local { router: api::router(handle.clone(), None), handle, guard: Some((tree, lock)) })
+    }
+
+    /// `None` for a workspace that has no state yet, which looking must not create.
+    pub async fn if_ever_run(invocation: &Invocation, workspace: &Workspace) -> Result<Option<Self>> {
+        let state = &invocation.state;
+        let has_run = state.database().exists() || (workspace.settings.store.is_some() && state.dir.exists());
+        Ok(if has_run { Some(Self::connect(invocation).await?) } else { None })
     }
 
     /// For a process that is itself the server.
-    pub fn inside(world: &Arc<World>) -> Self {
-        Self::Local { router: api::router(world.clone(), None), world: world.clone(), guard: None }
+    pub fn inside(handle: &Handle) -> Self {
+        Self::Local { router: api::router(handle.clone(), None), handle: handle.clone(), guard: None }
     }
 
     /// Whether a server is running the workspace, here or on a shared store.
     pub fn has_server(&self) -> bool {
         match self {
             Self::Remote { .. } => true,
-            Self::Local { world, .. } => !world.cluster().members.is_empty(),
+            Self::Local { handle, .. } => !handle.ownership().cluster().members.is_empty(),
         }
     }
 
@@ -106,49 +127,44 @@ impl Client {
                 let response = http
                     .execute(request.try_into()?)
                     .await
-                    .map_err(|error| anyhow!("the server at {url} did not answer: {}", http::describe(error)))?;
+                    .map_err(|error| anyhow!("the server at {url} did not answer: {}", net::describe(error)))?;
                 axum::http::Response::from(response).map(Body::new)
             }
         };
         let status = response.status();
         let chunks = response.into_body().into_data_stream().map_err(anyhow::Error::from).boxed();
         if !status.is_success() {
-            bail!(
-                "{}",
-                read(chunks)
-                    .await
-                    .ok()
-                    .and_then(|body| Some(body["error"]["message"].as_str()?.to_owned()))
-                    .unwrap_or(status.to_string())
-            );
+            let said = read::<ErrorBody>(chunks).await;
+            bail!(said.map_or(status.to_string(), |body| body.error.message));
         }
         Ok(chunks)
     }
 
-    /// The data of each event on `/stream`, from now until the server stops.
-    pub async fn events(&self) -> Result<BoxStream<'static, Value>> {
+    /// What `/stream` says, from now until the server stops.
+    pub async fn events(&self) -> Result<BoxStream<'static, StreamEvent>> {
         let chunks = self.open(Method::GET, "/stream", None, None).await?.map_err(std::io::Error::other);
         let events = SseStream::from_bytes_stream(chunks).take_while(|event| ready(event.is_ok()));
         Ok(events.filter_map(async |event| serde_json::from_str(&event.ok()?.data?).ok()).boxed())
     }
 
-    pub async fn get(&self, route: &str) -> Result<Value> {
+    pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
         read(self.open(Method::GET, route, None, None).await?).await
     }
 
-    pub async fn post(&self, route: &str, body: Option<Value>) -> Result<Value> {
+    pub async fn post<T: DeserializeOwned>(&self, route: &str, body: Option<Value>) -> Result<T> {
         read(self.open(Method::POST, route, body, None).await?).await
     }
 
-    /// Up to `limit` items of the list under `key`, from as many pages as that takes.
-    pub async fn list(&self, route: &str, key: &str, limit: usize) -> Result<Vec<Value>> {
-        let (mut items, mut cursor) = (Vec::new(), None);
+    /// Up to `limit` items, from as many pages as that takes.
+    pub async fn list<P: Paged>(&self, segments: &[&str], query: &Query<'_>, limit: usize) -> Result<Vec<P::Item>> {
+        let mut items = Vec::new();
+        let mut cursor = None;
         loop {
-            let paging =
-                self::route(&[], &[("limit", Some((limit - items.len()).min(1000).to_string())), ("cursor", cursor)]);
-            let mut page = self.get(&format!("{route}&{}", paging.trim_start_matches("/?"))).await?;
-            items.extend(page[key].as_array_mut().map(std::mem::take).unwrap_or_default());
-            cursor = page["nextCursor"].as_str().map(String::from);
+            let wanted = (limit - items.len()).min(MAX_PAGE);
+            let paging = [("limit", Some(wanted.to_string())), ("cursor", cursor)];
+            let page = self.get::<P>(&route(segments, &[query, &paging].concat())).await?.into_page();
+            items.extend(page.records);
+            cursor = page.next;
             if cursor.is_none() || items.len() >= limit {
                 return Ok(items);
             }
@@ -156,6 +172,6 @@ impl Client {
     }
 }
 
-pub async fn read(chunks: BoxStream<'static, Result<Bytes>>) -> Result<Value> {
+pub async fn read<T: DeserializeOwned>(chunks: BoxStream<'static, Result<Bytes>>) -> Result<T> {
     Ok(serde_json::from_slice(&chunks.try_collect::<Vec<_>>().await?.concat())?)
 }

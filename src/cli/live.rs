@@ -1,21 +1,23 @@
 //! `check --live`: trying what a workspace depends on, without doing any of its work.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    ops::ControlFlow,
+    time::{Duration, Instant},
+};
 
+use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tickd_actors::{
     call_model,
-    ports::{Effect, Message, Request, Source, ToolSpec},
+    ports::{Definition, Effect, Intake, Item, Message, Request, sink_named, sources_of},
     records::{Stop, Usage},
 };
 use tickd_config::{Agent, ModelOptions, ModelRef, Workspace, duration};
 
-use crate::{
-    models::Models,
-    sinks::{self, cloud::Cloud},
-    tools::mcp,
-};
+use crate::{models::Models, tools::mcp};
 
 const AT_ONCE: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
@@ -33,6 +35,26 @@ pub struct Probe {
 
 type Found = Result<String, String>;
 
+/// Takes nothing, and so leaves a source's items where they are.
+struct Glance;
+
+#[async_trait]
+impl Intake for Glance {
+    async fn take(&mut self, _: Vec<Item>) -> Result<ControlFlow<()>, String> {
+        Ok(ControlFlow::Break(()))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Confirm {}
+
+impl Definition for Confirm {
+    const NAME: &str = "confirm";
+    const GROUP: &str = "";
+    const EFFECT: Effect = Effect::Read;
+    const DESCRIPTION: &str = "Confirm that tools work.";
+}
+
 pub async fn probe_all(workspace: &Workspace) -> Vec<Probe> {
     let models = Models::default();
     let servers = mcp::Servers::default();
@@ -44,12 +66,13 @@ pub async fn probe_all(workspace: &Workspace) -> Vec<Probe> {
         let listed = servers.tools(workspace, name).map(|tools| Ok(format!("it offers {} tools", tools?.len())));
         probes.push(timed("mcp", name.clone(), listed));
     }
-    if Cloud.is_configured(workspace) && workspace.agents().any(|agent| agent.cloud_inbox) {
-        let read = Cloud.unread(workspace, 0).map(|page| page.map(|_| "it can be read".into()));
-        probes.push(timed("source", "cloud inbox".into(), read));
+    let sources: BTreeMap<_, _> = workspace.agents().flat_map(|agent| sources_of(agent, workspace)).collect();
+    for (name, source) in sources {
+        let look = async { source.look(workspace, &mut Glance).await.map(|()| "it can be read".into()) };
+        probes.push(timed("source", name.into(), look));
     }
-    for (name, sink) in &workspace.settings.sinks {
-        probes.push(timed("sink", name.clone(), sinks::reach(sink)));
+    for name in workspace.settings.sinks.keys() {
+        probes.extend(sink_named(workspace, name).map(|sink| timed("sink", name.clone(), sink.reach())));
     }
     let mut done: Vec<Probe> = stream::iter(probes).buffered(AT_ONCE).collect().await;
     for probe in &mut done {
@@ -94,7 +117,7 @@ async fn try_model(
 ) -> Found {
     let mut options = options.clone();
     options.max_tokens.get_or_insert(MAX_TOKENS);
-    let tool = ToolSpec::new("confirm", Effect::Read, "Confirm that tools work.", &[]);
+    let tool = Confirm::spec();
     let messages = [Message::User("Call the tool confirm.".into())];
     let request = Request {
         tools: &[&tool],

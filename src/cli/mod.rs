@@ -12,24 +12,32 @@ mod args;
 mod check;
 mod client;
 mod control;
+mod forecast;
+mod invocation;
 mod lists;
 mod live;
+mod memory;
+mod next;
+mod output;
 mod render;
 mod replay;
 mod serve;
 mod setup;
+mod status;
 mod transfer;
 mod watch;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use tickd_config::{Overrides, Problem, Secrets, Workspace};
 use tracing::Level;
 
-use self::args::{Cli, Command, Global, Running};
-use crate::{logging, state::State};
+use self::{
+    args::{Cli, Command, Global, Running},
+    invocation::Invocation,
+};
+use crate::logging;
 
 /// A command that has run to its end has succeeded or not, and has said so itself.
 type Exit = Result<bool>;
@@ -63,7 +71,7 @@ async fn run(global: &Global, command: Command) -> Exit {
         Command::Demo { port, running } => serve::demo(global, port, &running).await,
         Command::Init => setup::init(global),
         Command::Check { live, running } => check::check(global, &running, live).await,
-        Command::Next { what, tz, after, n } => check::next(global, &what, tz, after, n as usize).await,
+        Command::Next { what, tz, after, n } => next::next(global, &what, tz, after, n as usize).await,
         Command::Operate(command) => control::operate(global, command).await,
         Command::Replay { session, running } => replay::replay(global, &session, &running).await,
         Command::Restore { file } => transfer::restore(global, &file).await,
@@ -75,70 +83,5 @@ async fn run(global: &Global, command: Command) -> Exit {
             say!("{}", String::from_utf8_lossy(&script));
             Ok(true)
         }
-    }
-}
-
-fn unusable(problems: Vec<Problem>) -> anyhow::Error {
-    anyhow!(
-        "{}",
-        problems.iter().filter(|problem| problem.is_error()).map(Problem::to_string).collect::<Vec<_>>().join("\n")
-    )
-}
-
-/// The workspace and the state folder that a command is about.
-struct Site {
-    root: PathBuf,
-    state: State,
-    overrides: Overrides,
-    /// What no agent may see.
-    private: Vec<PathBuf>,
-}
-
-impl Site {
-    fn new(global: &Global, running: &Running) -> Result<Self> {
-        let environment =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let overrides = Overrides {
-            environment: environment.collect(),
-            secrets: running.secrets.clone(),
-            model: running.model.clone(),
-            ..Overrides::default()
-        };
-        let state = State::new(&global.dir, global.state.as_deref());
-        let files = running.secrets.iter().filter(|argument| !argument.contains('=')).map(PathBuf::from);
-        let private = files.chain([state.dir.clone()]).map(std::path::absolute).collect::<Result<_, _>>()?;
-        Ok(Self { root: global.dir.clone(), state, overrides, private })
-    }
-
-    /// So that a command in the wrong folder leaves no state there.
-    fn require_workspace(&self) -> Result<()> {
-        let found = self.state.dir.exists()
-            || ["agents", ".veil", "tickd.yaml"].iter().any(|name| self.root.join(name).exists());
-        let here = std::path::absolute(&self.root)?;
-        ensure!(
-            found,
-            "{} is not a workspace: it has no agents/ or .veil/; give one with -C, or make one with `tickd init`",
-            here.display()
-        );
-        Ok(())
-    }
-
-    fn settings(&self) -> Result<Workspace> {
-        Workspace::load_settings(&self.root, self.overrides.clone()).map_err(unusable)
-    }
-
-    fn token(&self) -> Result<String> {
-        self.require_workspace()?;
-        // A mistake in tickd.yaml must not keep anyone from reaching a server that is running.
-        let secrets = Secrets::load(&self.root, &self.overrides.environment, &self.overrides.secrets)?;
-        let given = secrets.get("TICKD_TOKEN").map(str::trim).filter(|token| !token.is_empty());
-        given.map_or_else(|| self.state.token(), |token| Ok(token.into()))
-    }
-
-    fn workspace(&self) -> Result<Workspace> {
-        let overrides = Overrides { token: Some(self.token()?), ..self.overrides.clone() };
-        let workspace = Workspace::load(&self.root, overrides).map_err(unusable)?;
-        logging::mask_with(&workspace.mask);
-        Ok(workspace)
     }
 }

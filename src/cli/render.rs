@@ -4,10 +4,14 @@ use std::{io::IsTerminal, sync::LazyLock};
 
 use comfy_table::Table;
 use jiff::Timestamp;
-use serde_json::Value;
-use tickd_actors::queries::short_id;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tickd_actors::{records::Usage, util};
 
-use crate::logging::{json_escape, spelt_out};
+use crate::{
+    api::replies::{Message, SessionView, Spend, Time},
+    logging::{json_escape, spelt_out},
+};
 
 static COLOUR: LazyLock<bool> =
     LazyLock::new(|| std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none());
@@ -31,12 +35,12 @@ pub fn plain(value: &Value) -> String {
     }
 }
 
-pub fn brief(value: &Value, width: usize) -> String {
-    tickd_actors::text::line(&plain(value), width)
+pub fn brief(raw: &str, width: usize) -> String {
+    util::text::line(&text(raw), width)
 }
 
-pub fn id(value: &Value) -> String {
-    value.as_str().and_then(|id| id.parse().ok()).map(short_id).unwrap_or_default()
+pub fn brief_if_any(raw: &Option<String>, width: usize) -> String {
+    brief(raw.as_deref().unwrap_or_default(), width)
 }
 
 pub fn paint(word: &str) -> String {
@@ -50,10 +54,6 @@ pub fn paint(word: &str) -> String {
     if *COLOUR { format!("\x1b[{colour}m{word}\x1b[0m") } else { word.into() }
 }
 
-fn time(value: &Value) -> Option<Timestamp> {
-    value.as_str()?.parse().ok()
-}
-
 pub fn span(seconds: f64) -> String {
     match seconds.abs() {
         s if s < 1.0 => format!("{:.0}ms", s * 1000.0),
@@ -64,8 +64,8 @@ pub fn span(seconds: f64) -> String {
     }
 }
 
-pub fn relative(value: &Value) -> String {
-    match time(value).map(|at| at.duration_since(Timestamp::now()).as_secs_f64()) {
+pub fn relative(time: impl Into<Option<Time>>) -> String {
+    match time.into().map(|Time(at)| at.duration_since(Timestamp::now()).as_secs_f64()) {
         None => "-".into(),
         Some(ahead) if ahead.abs() < 1.0 => "now".into(),
         Some(ahead) if ahead > 0.0 => format!("in {}", span(ahead)),
@@ -73,10 +73,11 @@ pub fn relative(value: &Value) -> String {
     }
 }
 
-pub fn took(session: &Value) -> String {
-    time(&session["startedAt"])
-        .zip(time(&session["finishedAt"]))
-        .map_or("-".into(), |(start, end)| span(end.duration_since(start).as_secs_f64()))
+pub fn took(session: &SessionView) -> String {
+    match (session.started_at, session.finished_at) {
+        (Some(Time(start)), Some(Time(end))) => span(end.duration_since(start).as_secs_f64()),
+        _ => "-".into(),
+    }
 }
 
 pub fn dollars(cost: Option<f64>) -> String {
@@ -85,26 +86,24 @@ pub fn dollars(cost: Option<f64>) -> String {
     })
 }
 
-/// Of a session's usage, or of a day's spending.
-pub fn spent(usage: &Value) -> String {
-    match ["tokens", "inputTokens", "outputTokens"].iter().filter_map(|key| usage[key].as_u64()).sum::<u64>() {
-        0 => "-".into(),
-        tokens => format!("{tokens} tokens, {}", dollars(usage["costUsd"].as_f64())),
-    }
+pub fn spent(tokens: u64, cost_usd: Option<f64>) -> String {
+    if tokens == 0 { "-".into() } else { format!("{tokens} tokens, {}", dollars(cost_usd)) }
+}
+
+pub fn usage(usage: Usage) -> String {
+    spent(usage.tokens(), usage.cost_usd)
+}
+
+pub fn spend(day: &Spend) -> String {
+    spent(day.tokens.try_into().unwrap_or(0), day.cost_usd)
 }
 
 /// How a session ended, in words.
-pub fn gist(session: &Value, width: usize) -> String {
-    let count = session["count"]
-        .as_u64()
-        .filter(|count| *count > 1)
-        .map(|count| format!("{count} slots; "))
-        .unwrap_or_default();
-    let scripted = if session["scripted"] == true { "(scripted) " } else { "" };
-    match session["reason"].as_str() {
-        Some(reason) => format!("{scripted}{count}{reason}: {}", brief(&session["error"], width)),
-        None => format!("{scripted}{}", brief(&session["result"], width)),
-    }
+pub fn gist(session: &SessionView, width: usize) -> String {
+    let scripted = if session.scripted { "(scripted) " } else { "" };
+    let Some(reason) = session.reason else { return format!("{scripted}{}", brief_if_any(&session.result, width)) };
+    let count = if session.count > 1 { format!("{} slots; ", session.count) } else { String::new() };
+    format!("{scripted}{count}{reason}: {}", brief_if_any(&session.error, width))
 }
 
 /// The column headed STATUS or STATE is coloured, after the layout, which escape codes would upset.
@@ -125,25 +124,29 @@ pub fn table(header: &[&str], rows: Vec<Vec<String>>) {
     }
 }
 
-pub fn json(value: &Value) {
-    say!("{}", json_text(&format!("{value:#}")));
+pub fn json(value: &impl Serialize) {
+    say!("{}", json_text(&format!("{:#}", json!(value))));
 }
 
-pub fn message(message: &Value) -> String {
-    let role = plain(&message["role"]);
+pub fn message(message: &Message) -> String {
     let facts = [
-        plain(&message["name"]),
-        message["durationMs"].as_f64().map(|ms| span(ms / 1000.0)).unwrap_or_default(),
-        spent(&message["usage"]),
+        message.name.as_deref().map(text),
+        message.duration_ms.map(|ms| span(ms as f64 / 1000.0)),
+        message.usage.map(usage),
     ];
-    let facts: Vec<_> = facts.into_iter().filter(|fact| fact.len() > 1).collect();
-    let head = if facts.is_empty() { role } else { format!("{role} ({})", facts.join(", ")) };
-    let calls = message["toolCalls"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|call| format!("-> {} {}", plain(&call["name"]), plain(&call["arguments"])));
-    let denial = message["denial"].as_str().map(|denial| format!("!! {}", text(denial)));
-    let content = plain(&message["content"]);
-    content.lines().map(String::from).chain(calls).chain(denial).fold(head, |all, line| format!("{all}\n  {line}"))
+    let facts: Vec<_> = facts.into_iter().flatten().filter(|fact| fact.len() > 1).collect();
+    let mut shown = message.role.word().to_owned();
+    if !facts.is_empty() {
+        shown += &format!(" ({})", facts.join(", "));
+    }
+    for line in text(&message.content).lines() {
+        shown += &format!("\n  {line}");
+    }
+    for call in &message.tool_calls {
+        shown += &format!("\n  -> {} {}", text(&call.name), plain(&call.arguments));
+    }
+    if let Some(denial) = &message.denial {
+        shown += &format!("\n  !! {}", text(denial));
+    }
+    shown
 }

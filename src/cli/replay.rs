@@ -3,109 +3,123 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 use tickd_actors::{
     Role,
-    records::{Outcome, Session, Step},
+    records::{Entry, Outcome, Reason, Status, Step, Usage},
     rules::journal,
-    text,
+    util::text,
 };
 
 use super::{
-    Exit, Global, Running, Site,
+    Exit, Global, Invocation, Running,
     client::{Client, route},
-    control, render,
+    control::{self, Tick},
+    render,
 };
-use crate::{api, server, store::Embedded};
+use crate::{
+    api::replies::{Message, Recording, Speaker, messages},
+    server,
+    stores::Embedded,
+};
 
-#[derive(Deserialize)]
-struct Recording {
-    session: Session,
-    steps: Vec<Step>,
+#[derive(Serialize)]
+struct Side {
+    model: Option<String>,
+    status: Option<Status>,
+    reason: Option<Reason>,
+    error: Option<String>,
+    usage: Usage,
+    /// What the model did, a line for each call and each answer.
+    moves: Vec<String>,
+    messages: Vec<Message>,
 }
 
-/// What the model did, a line for each call and each answer.
-fn moves(steps: &[Step]) -> Vec<String> {
-    let replies = api::messages(steps).into_iter().filter(|message| message.role == "assistant");
-    // The order of a call's arguments is no difference.
-    let sorted = |mut arguments: Value| {
-        arguments.sort_all_objects();
-        arguments
-    };
-    let lines = |reply: api::Message| match reply.tool_calls.is_empty() {
-        true => vec![reply.content.trim().to_owned()],
-        false => {
-            reply.tool_calls.iter().map(|call| format!("{} {}", call.name, sorted(call.arguments.clone()))).collect()
+impl Side {
+    fn new(steps: &[Step], outcome: Option<&Outcome>, model: Option<String>) -> Self {
+        let failure = outcome.and_then(Outcome::failure);
+        let messages = messages(steps);
+        Self {
+            model,
+            status: outcome.map(Outcome::status),
+            reason: failure.map(|failure| failure.reason),
+            error: failure.map(|failure| failure.error.clone()),
+            usage: journal::usage(steps),
+            moves: moves(&messages),
+            messages,
         }
-    };
-    replies.flat_map(lines).collect()
+    }
+
+    fn ending(&self) -> String {
+        format!("{} {}", self.status.map_or("", Status::word), self.error.as_deref().unwrap_or_default())
+    }
 }
 
-fn side(steps: &[Step], outcome: Option<&Outcome>, model: Option<String>) -> Value {
-    let failure = outcome.and_then(Outcome::failure);
-    json!({
-        "model": model, "status": outcome.map(Outcome::status), "reason": failure.map(|f| f.reason), "error": failure.map(|f| &f.error),
-        "usage": journal::usage(steps), "moves": moves(steps), "messages": api::messages(steps),
-    })
+fn moves(messages: &[Message]) -> Vec<String> {
+    let mut moves = Vec::new();
+    for reply in messages.iter().filter(|message| message.role == Speaker::Assistant) {
+        if reply.tool_calls.is_empty() {
+            moves.push(reply.content.trim().to_owned());
+        }
+        for call in &reply.tool_calls {
+            // The order of a call's arguments is no difference.
+            let mut arguments = call.arguments.clone();
+            arguments.sort_all_objects();
+            moves.push(format!("{} {arguments}", call.name));
+        }
+    }
+    moves
 }
 
 pub async fn replay(global: &Global, what: &str, running: &Running) -> Exit {
-    let site = Site::new(global, running)?;
-    let client = Client::connect(&site).await?;
-    let id = control::session_id(&client, what, &["lastSession"]).await?;
-    let Recording { session, mut steps } =
-        serde_json::from_value(client.get(&route(&["sessions", &id, "recording"], &[])).await?)?;
+    let invocation = Invocation::new(global, running)?;
+    let client = Client::connect(&invocation).await?;
+    let id = control::session_id(&client, what, Tick::Last).await?;
+    let Recording { session, mut steps } = client.get(&route(&["sessions", &id, "recording"], &[])).await?;
     client.close().await;
     // Of a chat, the first turn.
-    let second_input =
-        steps.iter().skip(1).position(|step| matches!(step.entry, tickd_actors::records::Entry::Input { .. }));
-    steps.truncate(second_input.map_or(usize::MAX, |index| index + 1));
-
-    // The new run gets a store that is thrown away, so it has no way to touch the real one.
-    let (workspace, scratch) = (site.workspace()?, tempfile::tempdir()?);
-    let agent = workspace.find(&session.agent).map_err(|why| anyhow!(why))?.clone();
-    let world =
-        server::world(workspace, Arc::new(Embedded::open(&scratch.path().join("scratch"))?), Role::Offline, Vec::new());
-    let (new_steps, outcome) =
-        tickd_actors::replay::replay(&world, &agent, &session, &steps).await.map_err(|why| anyhow!(why))?;
-
-    let (old, new) = (moves(&steps), moves(&new_steps));
-    let differs_at = (0..old.len().max(new.len())).find(|index| old.get(*index) != new.get(*index));
-    let sides = [
-        side(&steps, session.outcome(), session.model.clone()),
-        side(&new_steps, Some(&outcome), agent.model().map(|options| options.primary.to_string())),
-    ];
-    if global.json {
-        render::json(
-            &json!({"recorded": sides[0], "replayed": sides[1], "firstDifference": differs_at.map(|index| index + 1)}),
-        );
-    } else {
-        let cell = |line: Option<&String>| {
-            render::text(line.map_or("-", String::as_str))
-                .lines()
-                .flat_map(|line| text::split(line, 56))
-                .take(12)
-                .collect::<Vec<_>>()
-                .join("\n")
-        };
-        let both = |label: &str, show: &dyn Fn(&Value) -> String| {
-            vec![label.into(), cell(Some(&show(&sides[0]))), cell(Some(&show(&sides[1])))]
-        };
-        let mut rows = vec![both("model", &|side| render::plain(&side["model"]))];
-        for index in 0..old.len().max(new.len()) {
-            let mark = if old.get(index) == new.get(index) { "same" } else { "DIFFERS" };
-            rows.push(vec![format!("{} {mark}", index + 1), cell(old.get(index)), cell(new.get(index))]);
-        }
-        rows.push(both("outcome", &|side| {
-            format!("{} {}", render::plain(&side["status"]), render::plain(&side["error"]))
-        }));
-        rows.push(both("spent", &|side| render::spent(&side["usage"])));
-        render::table(&["", "RECORDED", "REPLAYED"], rows);
-        say!(
-            "\n{} Nothing was executed or stored.",
-            differs_at.map_or("No difference.".into(), |index| format!("They first differ at step {}.", index + 1))
-        );
+    if let Some(second_input) = steps.iter().skip(1).position(|step| matches!(step.entry, Entry::Input { .. })) {
+        steps.truncate(second_input + 1);
     }
-    Ok(outcome.failure().is_none())
+
+    let workspace = invocation.workspace()?;
+    let agent = workspace.find(&session.agent).map_err(|why| anyhow!(why))?.clone();
+    // The new run gets a store that is thrown away, so it has no way to touch the real one.
+    let scratch = tempfile::tempdir()?;
+    let store = Arc::new(Embedded::open(&scratch.path().join("scratch"))?);
+    let handle = server::wire(workspace, store, Role::Offline, Vec::new());
+    let _tree = handle.start(None).await.map_err(|why| anyhow!(why))?;
+    let new = handle.replay(&agent, &session, &steps).await.map_err(|why| anyhow!(why))?;
+
+    let recorded = Side::new(&steps, session.outcome(), session.model.clone());
+    let replayed = Side::new(&new.steps, Some(&new.outcome), agent.model().map(|options| options.primary.to_string()));
+    let longest = recorded.moves.len().max(replayed.moves.len());
+    let first_difference =
+        (1..=longest).find(|number| recorded.moves.get(number - 1) != replayed.moves.get(number - 1));
+    if global.json {
+        render::json(&json!({"recorded": recorded, "replayed": replayed, "firstDifference": first_difference}));
+    } else {
+        render::table(&["", "RECORDED", "REPLAYED"], rows(&recorded, &replayed));
+        let verdict =
+            first_difference.map_or("No difference.".into(), |step| format!("They first differ at step {step}."));
+        say!("\n{verdict} Nothing was executed or stored.");
+    }
+    Ok(new.outcome.failure().is_none())
+}
+
+fn rows(old: &Side, new: &Side) -> Vec<Vec<String>> {
+    let row = |label: &str, show: &dyn Fn(&Side) -> String| vec![label.into(), cell(&show(old)), cell(&show(new))];
+    let mut rows = vec![row("model", &|side| side.model.clone().unwrap_or_default())];
+    for index in 0..old.moves.len().max(new.moves.len()) {
+        let mark = if old.moves.get(index) == new.moves.get(index) { "same" } else { "DIFFERS" };
+        rows.push(row(&format!("{} {mark}", index + 1), &|side| side.moves.get(index).cloned().unwrap_or("-".into())));
+    }
+    rows.push(row("outcome", &Side::ending));
+    rows.push(row("spent", &|side| render::usage(side.usage)));
+    rows
+}
+
+fn cell(raw: &str) -> String {
+    Vec::from_iter(render::text(raw).lines().flat_map(|line| text::split(line, 56)).take(12)).join("\n")
 }

@@ -4,16 +4,21 @@ use std::{fs, io::Write, path::Path};
 
 use anyhow::{Context, Result, bail};
 
-use super::{Exit, Global, Running, Site, control::done};
-use crate::state::Claim;
+use super::{Exit, Global, Invocation, Running, output::done};
+use crate::server::state_dir::Claim;
 
 macro_rules! example {
-    ($name:literal: $($file:literal),+) => { &[$(($file, include_str!(concat!("../../config/examples/", $name, "/", $file)))),+] };
+    ($name:literal: $($file:literal),+) => {
+        &[$(($file, include_str!(concat!("../../config/examples/", $name, "/", $file)))),+]
+    };
 }
 
 type Files = &'static [(&'static str, &'static str)];
 
-pub const DEMO: Files = example!("demo": "tickd.yaml", "agents/monitor.yaml", "agents/disk-watch.yaml", "agents/uptime.yaml", "scripts/monitor.yaml", "scripts/disk-watch.yaml");
+pub const DEMO: Files = example!(
+    "demo": "tickd.yaml", "agents/monitor.yaml", "agents/disk-watch.yaml", "agents/uptime.yaml",
+    "scripts/monitor.yaml", "scripts/disk-watch.yaml"
+);
 const STARTER: Files = example!("starter": "tickd.yaml", "agents/monitor.yaml");
 
 /// Never over a file that is there. Returns the names that it wrote.
@@ -56,9 +61,9 @@ pub fn sign_in_link(url: &str, token: &str) -> String {
 }
 
 pub async fn open(global: &Global) -> Exit {
-    let site = Site::new(global, &Running::default())?;
-    let token = site.token()?;
-    let Claim::Server(running) = site.state.claim().await? else {
+    let invocation = Invocation::new(global, &Running::default())?;
+    let token = invocation.token()?;
+    let Claim::Server(running) = invocation.state.claim().await? else {
         bail!("no server is running here; run `tickd start`")
     };
     let link = sign_in_link(&running.url, &token);
@@ -67,8 +72,8 @@ pub async fn open(global: &Global) -> Exit {
 }
 
 pub fn service(global: &Global, user: Option<String>) -> Exit {
-    let site = Site::new(global, &Running::default())?;
-    site.require_workspace()?;
+    let invocation = Invocation::new(global, &Running::default())?;
+    invocation.require_workspace()?;
     let quoted = |text: &str| {
         format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%").replace('\n', "\\n"))
     };
@@ -98,7 +103,7 @@ TimeoutStopSec=15min
 [Install]
 WantedBy={target}.target",
         argument(&std::env::current_exe()?)?,
-        argument(&site.root.canonicalize()?)?,
+        argument(&invocation.root.canonicalize()?)?,
         quoted(&format!("PATH={}", std::env::var("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into()))),
     );
     Ok(true)

@@ -4,55 +4,75 @@ use std::{collections::HashSet, io::Write, time::Duration};
 
 use anyhow::{Result, bail};
 use futures_util::{StreamExt, stream::BoxStream};
-use serde_json::Value;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
+use tickd_actors::{
+    TextInFlight,
+    records::{Hint, Status, short_id},
+};
+use uuid::Uuid;
 
 use super::{
     Exit, Global,
     client::{Client, route},
-    render::{self, plain},
+    render,
 };
+use crate::api::replies::{AgentView, Message, SessionView, Sessions, Speaker, StreamEvent, Time, Transcript};
 
-fn is_open(session: &Value) -> bool {
-    matches!(session["status"].as_str(), Some("queued" | "running" | "waiting"))
+/// Neither what the agent was told nor its answer.
+fn is_work(message: &Message) -> bool {
+    match message.role {
+        Speaker::System | Speaker::User => false,
+        Speaker::Assistant => !message.tool_calls.is_empty(),
+        Speaker::Tool | Speaker::Check | Speaker::Note => true,
+    }
 }
 
 /// Waits for a session to end. With `events`, its work goes to standard error as it happens.
-pub async fn until_ended(client: &Client, id: &str, mut events: Option<BoxStream<'static, Value>>) -> Result<Value> {
-    let steps = events.is_some();
-    let (mut shown, mut waiting) = (0, false);
+pub async fn until_ended(
+    client: &Client,
+    id: Uuid,
+    mut events: Option<BoxStream<'static, StreamEvent>>,
+) -> Result<Transcript> {
+    let mut shown = 0;
+    let mut was_waiting = false;
     let mut text = TextOnScreen::default();
     loop {
-        let session = client.get(&route(&["sessions", id], &[])).await?;
-        let all = session["messages"].as_array().into_iter().flatten();
-        let is_answer = |message: &Value| message["role"] == "assistant" && message["toolCalls"].is_null();
-        let work: Vec<_> = all
-            .filter(|message| message["role"] != "system" && message["role"] != "user" && !is_answer(message))
-            .collect();
-        for message in work.iter().skip(shown).filter(|_| steps) {
-            text.end_line();
-            eprintln!("{}", render::message(message));
-        }
-        shown = work.len();
-        if !std::mem::replace(&mut waiting, session["status"] == "waiting") && waiting {
-            match &session["retryAt"] {
-                Value::Null => eprintln!("waiting for an approval; `tickd approve` lists them"),
-                at => eprintln!("waiting for its provider; it goes on {}", render::relative(at)),
+        let transcript: Transcript = client.get(&format!("/sessions/{id}")).await?;
+        let session = &transcript.session;
+        if events.is_some() {
+            for message in transcript.messages.iter().filter(|message| is_work(message)).skip(shown) {
+                text.end_line();
+                eprintln!("{}", render::message(message));
+                shown += 1;
             }
         }
+        let is_waiting = session.status == Status::Waiting;
+        if is_waiting && !was_waiting {
+            match session.retry_at {
+                None => eprintln!("waiting for an approval; `tickd approve` lists them"),
+                Some(at) => eprintln!("waiting for its provider; it goes on {}", render::relative(at)),
+            }
+        }
+        was_waiting = is_waiting;
         let follow = async {
             while let Some(events) = &mut events
                 && let Some(event) = events.next().await
             {
-                text.show(&event, id);
+                if let StreamEvent::Text(piece) = event
+                    && piece.session == id
+                {
+                    text.show(&piece);
+                }
             }
             std::future::pending::<()>().await;
         };
         // The last words of a session that has ended may still be on their way.
-        let pause = Duration::from_millis(if is_open(&session) { 100 } else { 10 });
+        let pause = Duration::from_millis(if session.status.is_open() { 100 } else { 10 });
         let _ = tokio::time::timeout(pause, follow).await;
-        if !is_open(&session) {
+        if !session.status.is_open() {
             text.end_line();
-            return Ok(session);
+            return Ok(transcript);
         }
     }
 }
@@ -61,19 +81,16 @@ pub async fn until_ended(client: &Client, id: &str, mut events: Option<BoxStream
 #[derive(Default)]
 struct TextOnScreen {
     /// The step whose text the cursor stands after.
-    open_line: Option<u64>,
+    open_line: Option<usize>,
 }
 
 impl TextOnScreen {
-    fn show(&mut self, event: &Value, session: &str) {
-        if event["type"] != "text" || event["session"] != session {
-            return;
-        }
-        if self.open_line != event["index"].as_u64() {
+    fn show(&mut self, piece: &TextInFlight) {
+        if self.open_line != Some(piece.index) {
             self.end_line();
         }
-        self.open_line = event["index"].as_u64();
-        eprint!("{}", plain(&event["text"]));
+        self.open_line = Some(piece.index);
+        eprint!("{}", render::text(&piece.text));
     }
 
     fn end_line(&mut self) {
@@ -84,38 +101,56 @@ impl TextOnScreen {
 }
 
 /// Prints how a session ended. Having had nothing to do is no failure.
-pub fn conclude(global: &Global, session: &Value) -> bool {
-    let status = plain(&session["status"]);
+pub fn conclude(global: &Global, transcript: &Transcript) -> bool {
+    let session = &transcript.session;
     if global.json {
-        render::json(session);
+        render::json(transcript);
     } else {
-        eprintln!("{} {} {status} in {}", plain(&session["agent"]), render::id(&session["id"]), render::took(session));
-        match session["result"].as_str() {
-            Some(result) => {
-                say!("{}{}", if session["scripted"] == true { "(scripted) " } else { "" }, render::text(result))
-            }
+        let agent = render::text(&session.agent);
+        eprintln!("{agent} {} {} in {}", short_id(session.id), session.status, render::took(session));
+        match &session.result {
+            Some(result) => say!("{}{}", if session.scripted { "(scripted) " } else { "" }, render::text(result)),
             None => eprintln!("{}", render::gist(session, 2000)),
         }
     }
-    status == "succeeded" || status == "idle"
+    matches!(session.status, Status::Succeeded | Status::Idle)
 }
 
-fn log_line(global: &Global, session: &Value) -> String {
-    if global.json {
-        return render::json_text(&session.to_string());
+/// A line of the log, in both of its forms.
+struct Logged {
+    session: SessionView,
+    json: Value,
+}
+
+impl Logged {
+    fn listed(session: SessionView) -> Self {
+        Self { json: json!(session), session }
     }
-    let at = ["finishedAt", "startedAt", "createdAt"]
-        .iter()
-        .find_map(|key| session[key].as_str()?.parse::<jiff::Timestamp>().ok());
-    let at = at.unwrap_or_default().to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string();
-    let line = format!(
-        "{at}  {}  {}  {}  {}",
-        render::id(&session["id"]),
-        plain(&session["agent"]),
-        render::paint(&plain(&session["status"])),
-        render::gist(session, 300)
-    );
-    line.trim_end().into()
+
+    fn followed(transcript: Transcript) -> Self {
+        let mut json = json!(transcript);
+        if let Some(fields) = json.as_object_mut() {
+            fields.shift_remove("messages");
+        }
+        Self { session: transcript.session, json }
+    }
+
+    fn line(&self, global: &Global) -> String {
+        if global.json {
+            return render::json_text(&self.json.to_string());
+        }
+        let session = &self.session;
+        let Time(at) = session.finished_at.or(session.started_at).unwrap_or(session.created_at);
+        let line = format!(
+            "{}  {}  {}  {}  {}",
+            at.to_zoned_datetime(TimeZone::system()).strftime("%F %T"),
+            short_id(session.id),
+            render::text(&session.agent),
+            render::paint(session.status.word()),
+            render::gist(session, 300)
+        );
+        line.trim_end().into()
+    }
 }
 
 pub async fn logs(global: &Global, client: &Client, agent: Option<String>, follow: bool, limit: usize) -> Exit {
@@ -125,40 +160,43 @@ pub async fn logs(global: &Global, client: &Client, agent: Option<String>, follo
     // Hints carry the agent's own name, which need not be the one that was typed.
     let agent = match agent {
         Some(typed) => {
-            let found = client.get(&route(&["agents", &typed], &[])).await.unwrap_or_default();
-            Some(found["name"].as_str().map_or(typed, String::from))
+            let found = client.get::<AgentView>(&route(&["agents", &typed], &[])).await;
+            Some(found.map_or(typed, |agent| agent.name))
         }
         None => None,
     };
-    let recent = route(&["sessions"], &[("agent", agent.clone()), ("all", Some("true".into()))]);
     // Opened first, so that nothing falls between the list and the stream.
     let mut stream = if follow { Some(client.events().await?) } else { None };
+    let query = [("agent", agent.clone()), ("all", Some("true".into()))];
+    let recent = client.list::<Sessions>(&["sessions"], &query, limit).await?;
+    let mut fresh: Vec<_> = recent.into_iter().rev().map(Logged::listed).collect();
     let mut seen = HashSet::new();
-    let mut fresh = client.list(&recent, "sessions", limit).await?;
-    fresh.reverse();
     loop {
         if seen.len() > 100_000 {
             seen.clear();
         }
-        for session in fresh.drain(..) {
-            let is_new = seen.insert(format!("{} {} {}", session["id"], session["status"], session["finishedAt"]));
+        for logged in fresh.drain(..) {
+            let is_new = seen.insert((logged.session.id, logged.session.status, logged.session.finished_at));
             // `tickd logs -f | head` ends when its reader does.
-            if is_new && writeln!(std::io::stdout(), "{}", log_line(global, &session)).is_err() {
+            if is_new && writeln!(std::io::stdout(), "{}", logged.line(global)).is_err() {
                 return Ok(true);
             }
         }
-        let Some(hints) = &mut stream else { return Ok(true) };
-        let Some(hint) = hints.next().await else { bail!("the server has stopped") };
-        if hint["type"] == "resync" {
-            eprintln!("warning: some sessions went by too fast to be shown; `tickd sessions` lists them");
-        }
-        // An idle tick may have joined the record before it by now, and then it is not found.
-        if hint["type"] == "session"
-            && agent.as_ref().is_none_or(|name| hint["agent"] == *name)
-            && let Ok(Value::Object(mut session)) = client.get(&route(&["sessions", &plain(&hint["id"])], &[])).await
-        {
-            session.shift_remove("messages");
-            fresh.push(session.into());
+        let Some(events) = &mut stream else { return Ok(true) };
+        match events.next().await {
+            None => bail!("the server has stopped"),
+            Some(StreamEvent::Changed(Hint::Resync)) => {
+                eprintln!("warning: some sessions went by too fast to be shown; `tickd sessions` lists them");
+            }
+            Some(StreamEvent::Changed(Hint::Session { id, agent: whose, .. })) => {
+                // An idle tick may have joined the record before it by now, and then it is not found.
+                if agent.as_ref().is_none_or(|name| *name == whose)
+                    && let Ok(transcript) = client.get(&format!("/sessions/{id}")).await
+                {
+                    fresh.push(Logged::followed(transcript));
+                }
+            }
+            Some(_) => {}
         }
     }
 }

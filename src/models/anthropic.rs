@@ -5,23 +5,27 @@ use tickd_actors::{
     ports::ModelError,
     records::{Call, Reply, Stop, Usage},
 };
-use tickd_config::{Habit, Reasoning};
+use tickd_config::{Habit, Reasoning, Section};
 
 use super::{
     errors,
     wire::{self, Assembly, Plan, Streamed, Turn, Wire, count, items, text},
 };
-use crate::http;
+use crate::net;
 
 /// This format requires a limit, also of a model that the table does not have.
 const UNLISTED_OUTPUT_LIMIT: u32 = 8192;
 const LEAST_THINKING_BUDGET: u32 = 1024;
 
-pub struct Anthropic;
+struct Anthropic;
+
+pub fn read(_: &mut Section<'_>) -> Option<Box<dyn Wire>> {
+    Some(Box::new(Anthropic))
+}
 
 impl Wire for Anthropic {
     fn url(&self, base: &str) -> String {
-        http::join(base, if base.trim_end_matches('/').ends_with("/v1") { "/messages" } else { "/v1/messages" })
+        net::join(base, if base.trim_end_matches('/').ends_with("/v1") { "/messages" } else { "/v1/messages" })
     }
 
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {

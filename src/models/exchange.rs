@@ -13,7 +13,7 @@ use super::{
     errors,
     wire::{self, Assembly, Streamed, Wire},
 };
-use crate::http;
+use crate::net;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
 /// A stream spends some hundred bytes on each token.
@@ -32,13 +32,13 @@ pub async fn exchange(request: RequestBuilder, wire: &dyn Wire, progress: Progre
 fn lost(error: reqwest::Error) -> ModelError {
     let reason = if error.is_builder() { Reason::ProviderRejected } else { Reason::ProviderUnavailable };
     let maybe_billed = !error.is_connect() && !error.is_builder();
-    ModelError { maybe_billed, ..ModelError::new(reason, http::describe(error)) }
+    ModelError { maybe_billed, ..ModelError::new(reason, net::describe(error)) }
 }
 
 async fn read_whole(response: Response) -> Result<Value, ModelError> {
     let status = response.status();
-    let retry_after = http::retry_after(&response);
-    let (bytes, too_long) = http::body(response, MAX_REPLY_BYTES).await.map_err(lost)?;
+    let retry_after = net::retry_after(&response);
+    let (bytes, too_long) = net::body(response, MAX_REPLY_BYTES).await.map_err(lost)?;
     match serde_json::from_slice::<Value>(&bytes).ok().filter(|_| !too_long) {
         Some(body) if status.is_success() && body.is_object() && body["error"].is_null() => Ok(body),
         None if status.is_success() => {
@@ -59,7 +59,7 @@ async fn read_stream(
 ) -> Result<Value, ModelError> {
     let mut received = 0;
     let chunks = response.bytes_stream().map(move |chunk| {
-        let chunk = chunk.map_err(|error| std::io::Error::other(http::describe(error)))?;
+        let chunk = chunk.map_err(|error| std::io::Error::other(net::describe(error)))?;
         received += chunk.len();
         if received > MAX_STREAM_BYTES { Err(std::io::Error::other("it is over 64 MiB")) } else { Ok(chunk) }
     });

@@ -1,11 +1,11 @@
 //! Models over HTTP, in three wire formats, and the scripted one.
 
-mod anthropic;
-mod chat;
+pub mod anthropic;
+pub mod chat;
 mod errors;
 mod exchange;
 mod remedies;
-mod responses;
+pub mod responses;
 mod review;
 mod script;
 mod wire;
@@ -18,10 +18,10 @@ use tickd_actors::{
     ports::{Model, ModelError, Request},
     records::{Reason, Reply},
 };
-use tickd_config::{Api, Habit, Habits, ModelRef, Reasoning, Workspace};
+use tickd_config::{Habits, ModelRef, Reasoning, Workspace};
 
 use self::wire::{Plan, Wire};
-use crate::http;
+use crate::net;
 
 /// What a habit was learnt of. A model may refuse one level of reasoning and take another.
 #[derive(PartialEq, Eq, Hash)]
@@ -58,7 +58,9 @@ impl Model for Models {
             Subject { model: model.clone(), address: provider.base_url.clone(), reasoning: request.options.reasoning };
         let learnt = self.learnt.lock().ok().and_then(|all| all.get(&subject).copied()).unwrap_or_default();
         let habits = model.habits(settings).and(learnt);
-        let mut plan = Plan { request: &request, provider, habits, output_limit: model.listing(settings).output_limit };
+        let api = provider.api.port::<dyn Wire>().ok_or_else(gone)?;
+        let mut plan =
+            Plan { request: &request, provider, api, habits, output_limit: model.listing(settings).output_limit };
         let reply = send_until_taken(&mut plan, key).await?;
         if plan.habits != habits
             && let Ok(mut all) = self.learnt.lock()
@@ -98,17 +100,8 @@ async fn send_until_taken(plan: &mut Plan<'_>, key: Option<&str>) -> Result<Repl
     }
 }
 
-fn wire(plan: &Plan<'_>) -> &'static dyn Wire {
-    let needs_responses = plan.has(Habit::NeedsResponses) && !plan.has(Habit::LacksResponses);
-    match plan.provider.api {
-        Api::Anthropic => &anthropic::Anthropic,
-        Api::OpenAi if !needs_responses && !plan.request.model.asks_for_responses() => &chat::Chat,
-        Api::OpenAi | Api::Responses => &responses::Responses,
-    }
-}
-
 fn prepare(plan: &Plan<'_>) -> Post {
-    let wire = wire(plan);
+    let wire = plan.wire();
     let mut body = wire.body(plan);
     if let (Value::Object(fields), Some(extra)) = (&mut body, plan.request.options.extra(plan.request.model)) {
         lay_over(fields, extra);
@@ -128,9 +121,9 @@ fn lay_over(fields: &mut Map<String, Value>, extra: &Map<String, Value>) {
 }
 
 async fn send(plan: &Plan<'_>, key: Option<&str>, post: &Post) -> Result<Reply, ModelError> {
-    let wire = wire(plan);
+    let wire = plan.wire();
     let model = plan.request.model.to_string();
-    let mut request = http::CLIENT.post(&post.url).json(&post.body);
+    let mut request = net::CLIENT.post(&post.url).json(&post.body);
     for (name, value) in wire.headers(key) {
         request = request.header(name, value);
     }

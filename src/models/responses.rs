@@ -5,19 +5,23 @@ use tickd_actors::{
     ports::ModelError,
     records::{Reply, Stop, Usage},
 };
-use tickd_config::Habit;
+use tickd_config::{Habit, Section};
 
 use super::{
     errors,
     wire::{self, Assembly, Plan, Streamed, Turn, Wire, count, items, text},
 };
-use crate::http;
+use crate::net;
 
-pub struct Responses;
+pub(super) struct Responses;
+
+pub fn read(_: &mut Section<'_>) -> Option<Box<dyn Wire>> {
+    Some(Box::new(Responses))
+}
 
 impl Wire for Responses {
     fn url(&self, base: &str) -> String {
-        http::join(base, "/responses")
+        net::join(base, "/responses")
     }
 
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {

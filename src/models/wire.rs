@@ -9,6 +9,10 @@ use tickd_config::{Habit, Habits, Provider, Reasoning};
 use uuid::Uuid;
 
 pub trait Wire: Send + Sync {
+    /// Another format at the same address, for a model that needs it.
+    fn gives_way_to(&self, _plan: &Plan<'_>) -> Option<&'static dyn Wire> {
+        None
+    }
     fn url(&self, base: &str) -> String;
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)>;
     fn body(&self, plan: &Plan<'_>) -> Value;
@@ -36,6 +40,8 @@ pub enum Streamed {
 pub struct Plan<'a> {
     pub request: &'a Request<'a>,
     pub provider: &'a Provider,
+    /// The provider's own format.
+    pub api: &'a dyn Wire,
     pub habits: Habits,
     pub output_limit: Option<u32>,
 }
@@ -64,6 +70,10 @@ pub struct RetoldCall<'a> {
 }
 
 impl<'a> Plan<'a> {
+    pub fn wire(&self) -> &'a dyn Wire {
+        self.api.gives_way_to(self).unwrap_or(self.api)
+    }
+
     pub fn has(&self, habit: Habit) -> bool {
         self.habits.has(habit)
     }

@@ -20,7 +20,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tickd_actors::{
     ports::{CallContext, Effect, Tool, ToolOutput, ToolSpec},
-    text,
+    util::text,
 };
 use tickd_config::{McpServer, McpTransport, Offer, Workspace};
 use tokio::{
@@ -83,7 +83,11 @@ async fn connect(workspace: &Workspace, name: &str, server: &McpServer) -> Resul
             let (program, arguments) = argv.split_first().context("it has no command")?;
             let mut command = tokio::process::Command::new(program);
             command.args(arguments).current_dir(&workspace.root).process_group(0).kill_on_drop(true);
-            command.env_clear().envs(crate::host::environment(workspace, env, credentials.iter().map(String::as_str)));
+            command.env_clear().envs(crate::sandbox::environment(
+                workspace,
+                env,
+                credentials.iter().map(String::as_str),
+            ));
             let mut child = command
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped())
@@ -105,7 +109,7 @@ async fn connect(workspace: &Workspace, name: &str, server: &McpServer) -> Resul
         McpTransport::Http { url, token } => {
             let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
             config.auth_header = token.clone();
-            (().serve(StreamableHttpClientTransport::with_client(crate::http::CLIENT.clone(), config)).await?, None)
+            (().serve(StreamableHttpClientTransport::with_client(crate::net::CLIENT.clone(), config)).await?, None)
         }
     };
     let tools = service.list_all_tools().await?;
@@ -146,15 +150,15 @@ impl Servers {
         let wrap = |tool: rmcp::model::Tool| -> Arc<dyn Tool> {
             let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
             let name: String = format!("{server}__{}", tool.name).chars().map(safe).take(64).collect();
-            // A server's own claim that a tool only reads is not trusted to make a repeat safe.
-            let plain = ToolSpec::new(
-                &name,
-                Effect::World,
-                &text::cut(tool.description.as_deref().unwrap_or_default(), 1000),
-                &[],
-            );
-            let parameters = super::schema::acceptable(&tool.input_schema);
-            let spec = ToolSpec { group: server.into(), offer: Offer::IfNamed, parameters, ..plain };
+            let spec = ToolSpec {
+                name,
+                group: server.into(),
+                description: text::cut(tool.description.as_deref().unwrap_or_default(), 1000),
+                parameters: super::schema::acceptable(&tool.input_schema),
+                // A server's own claim that a tool only reads is not trusted to make a repeat safe.
+                effect: Effect::External,
+                offer: Offer::IfNamed,
+            };
             Arc::new(McpTool { spec, own_name: tool.name.into(), slot: slot.clone() })
         };
         Ok(tools.into_iter().map(wrap).collect())

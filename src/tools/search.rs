@@ -5,28 +5,25 @@ use std::{
     time::{Duration, Instant},
 };
 
+use async_trait::async_trait;
 use globset::Glob;
 use grep_regex::RegexMatcher;
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks::Lossy};
 use rustix::fs::OFlags;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
-use tickd_actors::ports::{ToolOutput, arguments};
+use tickd_actors::ports::{Definition, Effect, ToolOutput};
 
-use super::Done;
-use crate::host::paths::{Access, Paths};
+use super::built_in::{BuiltIn, Done, Surroundings};
+use crate::sandbox::{
+    files,
+    paths::{Access, Paths},
+};
 
 const MAX_RESULTS: usize = 200;
 /// One minified file must not crowd out the other matches.
 const MAX_LINE_BYTES: usize = 500;
 const MAX_TIME: Duration = Duration::from_secs(20);
-
-#[derive(Deserialize)]
-struct Arguments {
-    pattern: String,
-    path: Option<String>,
-    glob: Option<String>,
-}
 
 fn bad(error: impl std::fmt::Display) -> ToolOutput {
     ToolOutput::error(format!("Bad pattern: {error}"))
@@ -44,7 +41,7 @@ fn walk(
         Glob::new(glob).map_err(bad)?.compile_matcher(),
         Instant::now(),
     );
-    top.metadata().map_err(|error| super::files::about(&top, error))?;
+    top.metadata().map_err(|error| files::about(&top, error))?;
     let hidden: Vec<_> =
         paths.rules.iter().filter(|(_, rule)| rule.access == Access::Hidden).map(|(path, _)| path.clone()).collect();
     let mut walker = ignore::WalkBuilder::new(&top);
@@ -67,26 +64,70 @@ fn walk(
     Ok(if lines.is_empty() { "Nothing found.".into() } else { lines.join("\n") })
 }
 
-pub fn find(paths: &Paths, given: &Value) -> Done {
-    let Arguments { pattern, path, .. } = arguments(given)?;
-    walk(paths, path.as_deref(), &pattern, |_, name, lines| lines.push(name))
+#[derive(Deserialize, JsonSchema)]
+pub struct FindFiles {
+    pattern: String,
+    path: Option<String>,
 }
 
-pub fn grep(paths: &Paths, given: &Value) -> Done {
-    let Arguments { pattern, path, glob } = arguments(given)?;
-    let mask = crate::logging::mask();
-    let matcher = RegexMatcher::new_line_matcher(&pattern).map_err(bad)?;
-    let mut searcher =
-        SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(8 << 20)).build();
-    walk(paths, path.as_deref(), glob.as_deref().unwrap_or("*"), |file, name, lines| {
-        let collect = Lossy(|number, line: &str| {
-            let line = line.trim_end();
-            let (shown, rest) = line.split_at(mask.safe_cut(line, MAX_LINE_BYTES));
-            lines.push(format!("{name}:{number}: {shown}{}", if rest.is_empty() { "" } else { "…" }));
-            Ok(lines.len() < MAX_RESULTS)
-        });
-        // A file that cannot be read has no matches.
-        let _ =
-            super::files::open(file, OFlags::RDONLY).and_then(|file| searcher.search_file(&matcher, &file, collect));
-    })
+impl Definition for FindFiles {
+    const NAME: &str = "find_files";
+    const GROUP: &str = "find";
+    const EFFECT: Effect = Effect::Read;
+    const DESCRIPTION: &str = "Find files by glob.";
+}
+
+#[async_trait]
+impl BuiltIn for FindFiles {
+    async fn call(self, on: Surroundings<'_>) -> Done {
+        on.with_files(move |paths| self.run(paths)).await
+    }
+}
+
+impl FindFiles {
+    fn run(self, paths: &Paths) -> Done {
+        let Self { pattern, path } = self;
+        walk(paths, path.as_deref(), &pattern, |_, name, lines| lines.push(name))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Search {
+    pattern: String,
+    path: Option<String>,
+    glob: Option<String>,
+}
+
+impl Definition for Search {
+    const NAME: &str = "search";
+    const GROUP: &str = "search";
+    const EFFECT: Effect = Effect::Read;
+    const DESCRIPTION: &str = "Search file contents by regex.";
+}
+
+#[async_trait]
+impl BuiltIn for Search {
+    async fn call(self, on: Surroundings<'_>) -> Done {
+        on.with_files(move |paths| self.run(paths)).await
+    }
+}
+
+impl Search {
+    fn run(self, paths: &Paths) -> Done {
+        let Self { pattern, path, glob } = self;
+        let mask = crate::logging::mask();
+        let matcher = RegexMatcher::new_line_matcher(&pattern).map_err(bad)?;
+        let mut searcher =
+            SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).heap_limit(Some(8 << 20)).build();
+        walk(paths, path.as_deref(), glob.as_deref().unwrap_or("*"), |file, name, lines| {
+            let collect = Lossy(|number, line: &str| {
+                let line = line.trim_end();
+                let (shown, rest) = line.split_at(mask.safe_cut(line, MAX_LINE_BYTES));
+                lines.push(format!("{name}:{number}: {shown}{}", if rest.is_empty() { "" } else { "…" }));
+                Ok(lines.len() < MAX_RESULTS)
+            });
+            // A file that cannot be read has no matches.
+            let _ = files::open(file, OFlags::RDONLY).and_then(|file| searcher.search_file(&matcher, &file, collect));
+        })
+    }
 }

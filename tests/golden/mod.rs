@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use redb::{ReadableDatabase, ReadableTable, TableDefinition};
 use serde_json::{Value, json};
-use tickd_actors::store::{Kind, Row};
+use tickd_actors::records::{Kind, Row};
 
 use crate::{
     models::{FORMATS, request, with_provider},
@@ -102,7 +102,7 @@ async fn a_first_request_keeps_its_bytes() {
 
 fn row_line(kind: Kind, row: &Row) -> String {
     let value: Value = serde_json::from_str(&row.value).unwrap();
-    format!("{}\n", json!({"kind": kind, "id": row.id, "token": row.token, "listings": row.listings, "value": value}))
+    format!("{}\n", json!({"kind": kind, "id": row.id, "token": row.version, "listings": row.indexes, "value": value}))
 }
 
 #[test]
@@ -119,8 +119,11 @@ fn the_rows_of_format_1_are_written_again_as_they_were() {
             let (head, value) = str::from_utf8(stored.value()).unwrap().split_once('\n').unwrap();
             let mut head = head.split('\u{1f}').map(String::from);
             let id = String::from_utf8(id.value().into()).unwrap();
-            let token = head.next().unwrap().parse().unwrap();
-            assert_eq!(kind.row(&id, value).unwrap(), Row { id, token, listings: head.collect(), value: value.into() });
+            let version = head.next().unwrap().parse().unwrap();
+            assert_eq!(
+                kind.row(&id, value).unwrap(),
+                Row { id, version, indexes: head.collect(), value: value.into() }
+            );
             rows += 1;
         }
     }

@@ -1,6 +1,6 @@
 //! What the model table and the list of providers decide, and `check --live`.
 
-use tickd_config::{Api, Overrides, Workspace};
+use tickd_config::{Overrides, Workspace};
 
 use super::*;
 use crate::support::{
@@ -9,7 +9,7 @@ use crate::support::{
 };
 
 fn load(site: &Site) -> Workspace {
-    Workspace::load(&site.root, Overrides::default()).unwrap()
+    Workspace::load(&site.root, tickd::catalog().into(), Overrides::default()).unwrap()
 }
 
 #[tokio::test]
@@ -39,15 +39,15 @@ async fn only_a_built_in_provider_at_its_own_address_streams_and_uses_responses_
     let mock = Mock::script(vec![]).await;
     let site = Site::new(&mock);
     let cases = [
-        ("", "", Api::Responses, true),
-        ("OPENAI_BASE_URL=https://api.openai.com/v1/", "", Api::Responses, true),
-        ("OPENAI_BASE_URL=http://127.0.0.1:1/v1", "", Api::OpenAi, false),
-        ("", "providers: {openai: {base_url: 'http://127.0.0.1:1/v1'}}", Api::OpenAi, false),
-        ("", "providers: {openai: {api: openai, stream: false}}", Api::OpenAi, false),
+        ("", "", "responses", true),
+        ("OPENAI_BASE_URL=https://api.openai.com/v1/", "", "responses", true),
+        ("OPENAI_BASE_URL=http://127.0.0.1:1/v1", "", "openai", false),
+        ("", "providers: {openai: {base_url: 'http://127.0.0.1:1/v1'}}", "openai", false),
+        ("", "providers: {openai: {api: openai, stream: false}}", "openai", false),
     ];
     for (variables, settings, api, stream) in cases {
         let provider = &load(site.write(".env", variables).write("tickd.yaml", settings)).settings.providers["openai"];
-        assert_eq!((provider.api, provider.stream), (api, stream), "{variables}{settings}");
+        assert_eq!((provider.api.kind, provider.stream), (api, stream), "{variables}{settings}");
     }
 }
 

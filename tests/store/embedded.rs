@@ -64,13 +64,13 @@ async fn a_newer_format_is_refused_untouched() {
     server.stop().await;
     let database = redb::Database::open(site.root.join(DATABASE)).unwrap();
     let write = database.begin_write().unwrap();
-    write.open_table(redb::TableDefinition::<&str, u64>::new("meta")).unwrap().insert("format", 2).unwrap();
+    write.open_table(redb::TableDefinition::<&str, u64>::new("meta")).unwrap().insert("format", 3).unwrap();
     write.commit().unwrap();
     database.close().unwrap();
     let before = fs::read(site.root.join(DATABASE)).unwrap();
     assert_has(
         site.run(&["start", "--port", "0"]).await.err,
-        "has format 2, and this tickd reads up to 1; upgrade tickd",
+        "has format 3, and this tickd reads up to 2; upgrade tickd",
     );
     assert!(fs::read(site.root.join(DATABASE)).unwrap() == before);
 }
@@ -116,7 +116,7 @@ async fn a_backup_of_a_live_server_restores_to_the_same_records() {
     server.stop().await;
     assert_has(site.run(&["restore", "live.jsonl"]).await.err, "not empty");
     fs::remove_file(site.root.join(DATABASE)).unwrap();
-    site.write("short.jsonl", lines.join("\n")).write("newer.jsonl", "{\"tickdBackup\":2}\n");
+    site.write("short.jsonl", lines.join("\n")).write("newer.jsonl", "{\"tickdBackup\":3}\n");
     for (file, why) in
         [("short.jsonl", "cut short"), ("newer.jsonl", "upgrade tickd"), ("agents/a.yaml", "not a tickd backup")]
     {
@@ -141,7 +141,7 @@ async fn a_database_and_a_backup_of_format_1_open_whole() {
             site.write(DATABASE, fs::read(fixtures.join("format-1.redb")).unwrap());
         }
         site.ok(&["backup", "now.jsonl"]).await;
-        assert_eq!(site.read("now.jsonl"), expected);
+        assert_eq!(site.read("now.jsonl").split_once('\n').unwrap().1, expected.split_once('\n').unwrap().1);
         assert_has(site.ok(&["sessions", "a", "--status", "succeeded"]).await, "all is well");
         assert_has(site.ok(&["inbox", "a"]).await, "a waiting event");
         assert_has(site.ok(&["alerts", "--open"]).await, "command");

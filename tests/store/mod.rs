@@ -2,5 +2,6 @@
 
 mod conformance;
 mod embedded;
+mod migration;
 mod postgres;
 mod soak;

@@ -76,7 +76,7 @@ async fn three_servers_come_through_kills_pauses_and_restarts() {
     database.control("start");
     settled(&mut load, &servers.iter().collect::<Vec<_>>()).await;
     futures_util::future::join_all(servers.into_iter().map(Server::stop)).await;
-    println!("{}", load.audit(Arc::new(tickd::store::Postgres::open(&database.url()).await.unwrap())).await);
+    println!("{}", load.audit(Arc::new(tickd::stores::Postgres::open(&database.url()).await.unwrap())).await);
 }
 
 /// Two servers, the owner of the agent `a` first.

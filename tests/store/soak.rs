@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tickd::store::Embedded;
+use tickd::stores::Embedded;
 
 use crate::support::{load::Load, until};
 

@@ -3,30 +3,41 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use tickd_actors::{
-    records::{Daemon, Event, EventState, Mode, Session},
-    store::{Db, Record, Scan, Store, Tally},
+    ports::store::{Scan, Store},
+    records::{Counters, Daemon, Event, EventState, Kind, Mode, Record, Session, keys},
 };
 use tickd_config::Slots;
 use uuid::Uuid;
 
 pub struct Audit {
-    pub db: Db,
+    store: Arc<dyn Store>,
     pub sessions: Vec<Session>,
-}
-
-pub async fn all<R: Record>(db: &Db) -> Vec<R> {
-    db.all(Scan::ids("", 1000)).await.unwrap()
 }
 
 impl Audit {
     pub async fn of(store: Arc<dyn Store>) -> Self {
-        let db = Db::new(store);
-        Self { sessions: all(&db).await, db }
+        let mut audit = Self { store, sessions: Vec::new() };
+        audit.sessions = audit.all().await;
+        audit
+    }
+
+    /// Straight from the store, so that a fault in the ledger cannot hide itself.
+    pub async fn all<R: Record>(&self) -> Vec<R> {
+        let mut records = Vec::new();
+        let mut last = None;
+        loop {
+            let page = self.store.scan(R::KIND, &Scan::ids("", 1000).after(last)).await.unwrap();
+            records.extend(page.iter().map(|(_, value)| serde_json::from_str::<R>(value).unwrap()));
+            last = page.last().map(|(id, _)| id.clone());
+            if last.is_none() {
+                return records;
+            }
+        }
     }
 
     /// Every slot from a daemon's first up to its cursor has exactly one record. Returns how many there are.
     pub async fn slots(&self, agent: &str) -> u64 {
-        let daemon: Daemon = self.db.get(agent).await.unwrap().unwrap();
+        let daemon = self.all::<Daemon>().await.into_iter().find(|daemon| daemon.agent == agent).unwrap();
         let (timing, anchor) = (daemon.timing.clone().unwrap(), daemon.anchor);
         let of_agent = self.sessions.iter().filter(|session| session.agent == agent);
         let mut accounts: Vec<_> =
@@ -63,7 +74,7 @@ impl Audit {
 
     /// No accepted event is gone or held by a tick that has ended, and each inbox's tally is true.
     pub async fn events(&self, accepted: &[Uuid]) {
-        let events: Vec<Event> = all(&self.db).await;
+        let events: Vec<Event> = self.all().await;
         let stored: BTreeSet<_> = events.iter().map(|event| event.id).collect();
         assert!(accepted.iter().all(|id| stored.contains(id)), "an accepted event was lost");
         for event in &events {
@@ -76,22 +87,17 @@ impl Audit {
             }
         }
         for agent in events.iter().map(|event| &event.agent).collect::<BTreeSet<_>>() {
-            let weight = events
-                .iter()
-                .filter(|event| event.agent == *agent)
-                .map(Event::weight)
-                .fold(Tally::default(), Tally::plus);
-            assert_eq!(self.db.tally(&Event::tally_of(agent)).await.unwrap(), weight);
+            let own = events.iter().filter(|event| event.agent == *agent);
+            let load = own.fold(Counters::default(), |sum, event| sum + event.load().into());
+            let counted = self.store.get(Kind::Counters, &keys::inbox_load(agent)).await.unwrap().unwrap();
+            assert_eq!(serde_json::from_str::<Counters>(&counted).unwrap(), load);
         }
     }
 
     /// An open session that no daemon knows of would stay open for ever.
     pub async fn nothing_is_orphaned(&self) {
-        let known: BTreeSet<_> = all::<Daemon>(&self.db)
-            .await
-            .iter()
-            .flat_map(|daemon| daemon.open_sessions().collect::<Vec<_>>())
-            .collect();
+        let known: BTreeSet<_> =
+            self.all::<Daemon>().await.iter().flat_map(|daemon| daemon.open_sessions().collect::<Vec<_>>()).collect();
         let open = self.sessions.iter().filter(|session| session.status().is_open() && session.parent.is_none());
         assert_eq!(open.map(|session| session.id).collect::<BTreeSet<_>>(), known);
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use reqwest::Method;
 use serde_json::json;
 use tickd_actors::{
+    ports::store::Store,
     records::{Entry, Note, Status, Step},
-    store::Store,
 };
 use uuid::Uuid;
 
@@ -55,17 +55,18 @@ impl Load {
         let audit = Audit::of(store).await;
         audit.everything(&self.agents, &self.accepted).await;
         let commands = audit::no_effect_twice(self.site.read("effects").lines());
-        let steps: Vec<Step> = audit::all(&audit.db).await;
+        let steps: Vec<Step> = audit.all().await;
         let saved = steps
             .iter()
             .filter(|step| matches!(&step.entry, Entry::Result(result) if result.output == "Saved."))
             .count();
-        assert_eq!(audit::all::<Note>(&audit.db).await.len(), saved, "a note was written twice, or without its result");
+        assert_eq!(audit.all::<Note>().await.len(), saved, "a note was written twice, or without its result");
         let resumed = audit
             .sessions
             .iter()
             .filter(|session| session.crashes > 0 && session.status() == Status::Succeeded)
             .count();
+        assert!(audit.sessions.iter().any(|session| session.crashes > 0), "no kill landed inside a tick");
         assert!(commands > 0 && !self.accepted.is_empty());
         format!(
             "{} sessions, {resumed} resumed to success, {commands} commands, {} events",

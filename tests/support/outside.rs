@@ -3,7 +3,10 @@
 use std::{
     io,
     path::Path,
-    sync::{Arc, LazyLock, Mutex, MutexGuard},
+    sync::{
+        Arc, LazyLock, Mutex, MutexGuard,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -14,7 +17,7 @@ use tickd_actors::{
     ports::*,
     records::{Call, Delivery, Reason, Reply, Stop, Usage},
 };
-use tickd_config::{Permissions, SinkFormat, Workspace};
+use tickd_config::{Offer, Permissions, Workspace};
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -46,6 +49,10 @@ pub struct Outside {
     facts: Arc<Mutex<Facts>>,
     began: Instant,
     pub watch_period: Duration,
+    random: Arc<Mutex<fastrand::Rng>>,
+    ids_made: Arc<AtomicU64>,
+    /// When the lease of this handle's server ends.
+    lease: Arc<Mutex<Option<Instant>>>,
 }
 
 pub const EPOCH: Timestamp = Timestamp::constant(1_767_225_600, 0);
@@ -53,11 +60,23 @@ pub const EPOCH: Timestamp = Timestamp::constant(1_767_225_600, 0);
 impl Default for Outside {
     /// It is a second into 2026.
     fn default() -> Self {
-        Self { facts: Arc::default(), began: Instant::now(), watch_period: Duration::from_secs(2) }
+        Self {
+            facts: Arc::default(),
+            began: Instant::now(),
+            watch_period: Duration::from_secs(2),
+            random: Arc::new(Mutex::new(fastrand::Rng::with_seed(0))),
+            ids_made: Arc::default(),
+            lease: Arc::default(),
+        }
     }
 }
 
 impl Outside {
+    /// The same world, as a new process has it.
+    pub fn for_a_process(&self) -> Self {
+        Self { lease: Arc::default(), ..self.clone() }
+    }
+
     pub fn facts(&self) -> MutexGuard<'_, Facts> {
         self.facts.lock().unwrap()
     }
@@ -72,13 +91,22 @@ impl Clock for Outside {
         EPOCH + Duration::from_secs(1) + self.began.elapsed() + self.facts().step
     }
 
+    fn new_id(&self) -> Uuid {
+        let made = self.ids_made.fetch_add(1, Ordering::Relaxed);
+        Uuid::from_u64_pair(made, self.random.lock().unwrap().u64(..))
+    }
+
+    fn random(&self) -> f64 {
+        self.random.lock().unwrap().f64()
+    }
+
     fn watch_period(&self) -> Duration {
         self.watch_period
     }
 }
 
 /// The model's name says what it does: `hang`; `junk`; `work-N`, which runs a command of N seconds, writes a note and
-/// answers; and any other, which answers at once.
+/// answers; `boss`, which delegates to `aide`; and any other, which answers at once.
 #[async_trait]
 impl Model for Outside {
     async fn complete(&self, _: &Workspace, request: Request<'_>) -> Result<Reply, ModelError> {
@@ -96,6 +124,7 @@ impl Model for Outside {
             _ if request.model.name == "junk" => return Err(ModelError::new(Reason::BadReply, "no message")),
             (Some(seconds), 0) => Some(("bash", json!({"command": seconds}))),
             (Some(_), 1) => Some(("memory_write", json!({"content": "worked"}))),
+            (None, 0) if request.model.name == "boss" => Some(("delegate_to_aide", json!({"task": "Help."}))),
             _ => None,
         };
         let calls = call.map(|(name, arguments)| Call {
@@ -149,21 +178,39 @@ impl Host for Outside {
         if panics {
             std::panic::resume_unwind(Box::new("an injected panic"));
         }
-        tokio::time::sleep(Duration::from_secs(command.argv[2].parse().unwrap())).await;
-        Output::of(Exit::Code(0))
+        let end = Instant::now() + Duration::from_secs(command.argv[2].parse().unwrap());
+        loop {
+            let lease = self.lease.lock().unwrap().unwrap_or(end);
+            if Instant::now() >= end {
+                return Output::of(CommandExit::Code(0));
+            }
+            if Instant::now() >= lease {
+                return Output::of(CommandExit::CutOff);
+            }
+            tokio::time::sleep_until(end.min(lease)).await;
+        }
     }
 
-    async fn settle(&self, _: Uuid) {}
+    async fn wait_until_gone(&self, _: Uuid) {}
 
     async fn release(&self, _: Uuid) {}
 
-    fn extend_lease(&self, _: Duration) {}
+    fn extend_lease(&self, remaining: Duration) {
+        *self.lease.lock().unwrap() = Some(Instant::now() + remaining);
+    }
 }
 
 #[async_trait]
 impl Tool for Outside {
     fn spec(&self) -> &ToolSpec {
-        static BASH: LazyLock<ToolSpec> = LazyLock::new(|| ToolSpec::new("bash", Effect::World, "", &[]));
+        static BASH: LazyLock<ToolSpec> = LazyLock::new(|| ToolSpec {
+            name: "bash".into(),
+            group: "shell".into(),
+            description: String::new(),
+            parameters: json!({"type": "object", "properties": {}}),
+            effect: Effect::External,
+            offer: Offer::ByDefault,
+        });
         &BASH
     }
 
@@ -181,27 +228,20 @@ impl Toolbox for Outside {
 
 #[async_trait]
 impl Sink for Outside {
-    async fn send(&self, _: &str, _: SinkFormat, delivery: &Delivery) -> Result<(), SinkError> {
+    fn text_limit(&self) -> usize {
+        256 << 10
+    }
+
+    async fn send(&self, delivery: &Delivery) -> Result<(), SinkError> {
         if self.facts().sink_down {
-            return Err(SinkError { message: "HTTP 503".into(), permanent: false, retry_after: None });
+            return Err(SinkError::passing("HTTP 503"));
         }
         self.facts().sent.push(delivery.clone());
         Ok(())
     }
-}
 
-#[async_trait]
-impl Source for Outside {
-    fn is_configured(&self, _: &Workspace) -> bool {
-        false
-    }
-
-    async fn unread(&self, _: &Workspace, _: usize) -> Result<(Vec<RemoteEvent>, bool), String> {
-        unreachable!("it is not configured")
-    }
-
-    async fn archive(&self, _: &Workspace, _: &str) -> Result<(), SinkError> {
-        unreachable!("it is not configured")
+    async fn reach(&self) -> Result<String, String> {
+        unreachable!("the tree never asks")
     }
 }
 

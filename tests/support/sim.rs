@@ -4,17 +4,16 @@ use std::{fs, sync::Arc, time::Duration};
 
 use tempfile::TempDir;
 use tickd_actors::{
-    Ports, Refusal, Role, Tree, World,
-    daemon::{self, Order, Triggered},
-    inbox::{self, NewEvent},
-    records::{Alert, AlertKind, Session, Status},
+    Handle, Ports, Role, Tree,
+    ports::Sink,
+    records::{Alert, AlertKind, DaemonRequest, NewEvent, Record, RequestError, Session, Status, Triggered},
 };
-use tickd_config::{Overrides, Workspace, duration};
+use tickd_config::{Kind, Overrides, Workspace, duration};
 use uuid::Uuid;
 
 use super::{
-    audit::{self, Audit},
-    disk::Disk,
+    audit::Audit,
+    disk::{Connection, Disk},
     outside::Outside,
 };
 
@@ -22,7 +21,16 @@ pub struct Sim {
     folder: TempDir,
     pub disk: Disk,
     pub outside: Outside,
-    process: Option<(Arc<World>, Tree)>,
+    /// The servers, by their seat. Only a shared store has a second one.
+    processes: [Option<Process>; 2],
+    /// The one that is started, stopped and spoken to.
+    pub seat: usize,
+}
+
+struct Process {
+    handle: Handle,
+    tree: Tree,
+    connection: Arc<Connection>,
 }
 
 /// Lets this much simulated time go by.
@@ -37,12 +45,12 @@ impl Sim {
             folder: tempfile::tempdir().unwrap(),
             disk: Disk::default(),
             outside: Outside::default(),
-            process: None,
+            processes: [None, None],
+            seat: 0,
         };
         let defaults = "type: daemon, model: openai/quick, system_prompt: Work., schedule: {interval: off, prompt: Go.}, \
                         memory: {auto_extract: false, retrieval_limit: 0}, alerts: {to: oncall}";
-        let common =
-            format!("timezone: UTC\nsinks: {{oncall: {{url: 'http://127.0.0.1:1'}}}}\ndefaults: {{{defaults}}}\n");
+        let common = format!("timezone: UTC\nsinks: {{oncall: {{format: simulated}}}}\ndefaults: {{{defaults}}}\n");
         fs::write(sim.folder.path().join("tickd.yaml"), common + settings).unwrap();
         fs::create_dir(sim.folder.path().join("agents")).unwrap();
         agents.iter().for_each(|(name, keys)| sim.define(name, Some(keys)));
@@ -64,25 +72,24 @@ impl Sim {
     /// Kills the process if there is one, and starts another.
     pub async fn boot(&mut self) {
         self.kill().await;
-        let workspace = Workspace::load(self.folder.path(), Overrides::default()).unwrap();
+        let outside = self.outside.for_a_process();
+        let mut catalog = tickd::catalog();
+        let sink = outside.clone();
+        catalog.sinks = vec![Kind::new("simulated", move |_| Some(Box::new(sink.clone()) as Box<dyn Sink>))];
+        let workspace = Workspace::load(self.folder.path(), catalog.into(), Overrides::default()).unwrap();
         assert!(!workspace.all_problems().iter().any(|problem| problem.is_error()), "{:?}", workspace.all_problems());
-        let port = || Arc::new(self.outside.clone());
-        let ports = Ports {
-            store: self.disk.open(),
-            clock: port(),
-            model: port(),
-            host: port(),
-            toolbox: port(),
-            sink: port(),
-            source: port(),
-        };
-        let world = World::new(ports, workspace, Role::Server);
-        self.process = Some((world.clone(), Tree::start(world, Some(port())).await.unwrap()));
+        let port = || Arc::new(outside.clone());
+        let connection = self.disk.connect();
+        let ports = Ports { store: connection.clone(), clock: port(), model: port(), host: port(), toolbox: port() };
+        let handle = Handle::new(ports, workspace, Role::Server);
+        let tree = handle.start(Some(port())).await.unwrap();
+        self.processes[self.seat] = Some(Process { handle, tree, connection });
     }
 
     pub async fn kill(&mut self) {
-        if self.process.take().is_some() {
-            self.disk.open();
+        if let Some(process) = self.processes[self.seat].take() {
+            process.connection.cut();
+            drop(process);
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     }
@@ -90,32 +97,37 @@ impl Sim {
     pub async fn stop(&mut self) {
         self.tree().shut_down();
         self.tree().ended().await.unwrap();
-        self.process = None;
+        self.processes[self.seat] = None;
     }
 
     pub async fn reload(&self) {
-        self.tree().reload(self.world().workspace().reload_agents()).await;
+        self.tree().reload(self.handle().workspace().reload_agents()).await;
     }
 
-    pub fn world(&self) -> &Arc<World> {
-        &self.process.as_ref().unwrap().0
+    pub fn handle(&self) -> &Handle {
+        &self.processes[self.seat].as_ref().unwrap().handle
     }
 
     pub fn tree(&self) -> &Tree {
-        &self.process.as_ref().unwrap().1
+        &self.processes[self.seat].as_ref().unwrap().tree
     }
 
     pub async fn trigger(&self, agent: &str) -> (Triggered, Uuid) {
-        daemon::open(self.world(), agent, Order::Trigger).await.unwrap()
+        let opened = self.handle().requests().open(agent, DaemonRequest::Trigger).await.unwrap();
+        (opened.how, opened.session)
     }
 
-    pub async fn order(&self, agent: &str, order: Order) {
-        daemon::order(self.world(), agent, order).await.unwrap();
+    pub async fn order(&self, agent: &str, request: DaemonRequest) {
+        self.handle().requests().send(agent, request).await.unwrap();
     }
 
-    pub async fn send(&self, agent: &str) -> Result<Uuid, Refusal> {
-        inbox::accept(self.world(), agent, NewEvent { summary: "news".into(), wakes: true, ..NewEvent::default() })
-            .await
+    pub async fn send(&self, agent: &str) -> Result<Uuid, RequestError> {
+        let event = NewEvent { summary: "news".into(), wakes: true, ..NewEvent::default() };
+        self.handle().requests().accept_event(agent, event).await
+    }
+
+    pub async fn all<R: Record>(&self) -> Vec<R> {
+        self.audit().await.all().await
     }
 
     pub async fn audit(&self) -> Audit {
@@ -133,6 +145,6 @@ impl Sim {
     }
 
     pub async fn alerts(&self) -> Vec<(String, AlertKind)> {
-        audit::all::<Alert>(&self.audit().await.db).await.into_iter().map(|alert| (alert.key, alert.kind)).collect()
+        self.all::<Alert>().await.into_iter().map(|alert| (alert.key.to_string(), alert.kind)).collect()
     }
 }

@@ -3,18 +3,11 @@
 use std::time::Duration;
 
 use tickd_actors::{
-    Refusal,
-    daemon::Order,
-    inbox::{self, NewEvent},
-    records::{AlertKind::*, Event, Note, Status::*},
-    rules::slots::since,
-    store::{Tally, Tx},
+    records::{AlertKind::*, DaemonRequest, InboxLoad, NewEvent, Note, NoteCount, RequestError, Status::*, keys},
+    util::time::elapsed,
 };
 
-use crate::support::{
-    audit,
-    sim::{Sim, pass},
-};
+use crate::support::sim::{Sim, pass};
 
 #[tokio::test(start_paused = true)]
 async fn retention_levels_the_store_off_and_a_rare_agent_keeps_its_history() {
@@ -28,7 +21,9 @@ async fn retention_levels_the_store_off_and_a_rare_agent_keeps_its_history() {
     sim.boot().await;
     let mut rows = Vec::new();
     for day in 0..15 {
-        inbox::accept(sim.world(), "busy", NewEvent { key: Some(day.to_string()), ..NewEvent::default() })
+        sim.handle()
+            .requests()
+            .accept_event("busy", NewEvent { key: Some(day.to_string()), ..NewEvent::default() })
             .await
             .unwrap();
         pass("1d").await;
@@ -50,14 +45,15 @@ async fn retention_levels_the_store_off_and_a_rare_agent_keeps_its_history() {
 
 #[tokio::test(start_paused = true)]
 async fn an_inbox_refuses_events_past_its_count_or_its_size() {
-    for nearly_full in [Tally([99_999, 0, 0]), Tally([0, (1 << 30) - 10, 0])] {
+    for nearly_full in [
+        InboxLoad { events: 99_999, ..InboxLoad::default() },
+        InboxLoad { bytes: (1 << 30) - 10, ..InboxLoad::default() },
+    ] {
         let sim = Sim::start("", &[("a", ""), ("b", "")]).await;
-        sim.order("a", Order::Stop).await;
-        let mut tx = Tx::default();
-        tx.add(Event::tally_of("a"), nearly_full);
-        sim.world().db.commit(tx).await.unwrap();
+        sim.order("a", DaemonRequest::Stop).await;
+        sim.disk.add(&keys::inbox_load("a"), nearly_full.into());
         let (first, second) = tokio::join!(sim.send("a"), sim.send("a"));
-        assert!(first.is_ok() && matches!(second, Err(Refusal::Full(_))));
+        assert!(first.is_ok() && matches!(second, Err(RequestError::Full(_))));
         sim.send("b").await.unwrap();
         sim.trigger("a").await;
         pass("1s").await;
@@ -81,7 +77,9 @@ async fn hundreds_of_failures_are_one_alert_spaced_reminders_and_one_recovery() 
     );
     let sent = &sim.outside.facts().sent;
     assert_eq!(
-        sent.iter().map(|delivery| since(sent[0].created_at, delivery.created_at).as_secs() / 3600).collect::<Vec<_>>(),
+        sent.iter()
+            .map(|delivery| elapsed(sent[0].created_at, delivery.created_at).as_secs() / 3600)
+            .collect::<Vec<_>>(),
         [0, 1, 5, 29, 34]
     );
 }
@@ -100,7 +98,7 @@ async fn events_return_after_a_delay_that_doubles() {
     sim.send("a").await.unwrap();
     pass("1h").await;
     let ticks = sim.sessions("a").await;
-    let gaps: Vec<_> = ticks.windows(2).map(|two| since(two[0].created_at, two[1].created_at).as_secs()).collect();
+    let gaps: Vec<_> = ticks.windows(2).map(|two| elapsed(two[0].created_at, two[1].created_at).as_secs()).collect();
     assert_eq!(gaps, [31, 61, 121]);
 }
 
@@ -119,7 +117,7 @@ async fn a_backlog_does_not_drive_failing_ticks_back_to_back() {
 #[tokio::test(start_paused = true)]
 async fn a_failed_task_holds_up_no_event() {
     let sim = Sim::start("", &[("a", "model: openai/hang\nlimits: {max_duration: 1s}")]).await;
-    sim.order("a", Order::Task("Try.".into())).await;
+    sim.order("a", DaemonRequest::Task("Try.".into())).await;
     pass("2s").await;
     sim.send("a").await.unwrap();
     pass("2s").await;
@@ -146,21 +144,19 @@ async fn each_result_that_waits_behind_a_dead_sink_is_told_of() {
 #[tokio::test(start_paused = true)]
 async fn a_full_memory_takes_no_more_notes() {
     let sim = Sim::start("", &[("a", "model: openai/work-0")]).await;
-    let mut tx = Tx::default();
-    tx.add(Note::tally_of("a"), Tally([99_999, 0, 0]));
-    sim.world().db.commit(tx).await.unwrap();
+    sim.disk.add(&keys::note_count("a"), NoteCount(99_999).into());
     for _ in 0..2 {
         sim.trigger("a").await;
         pass("1s").await;
     }
     assert_eq!(sim.history("a").await, [(Succeeded, 1); 2]);
-    assert_eq!(audit::all::<Note>(&sim.world().db).await.len(), 1);
+    assert_eq!(sim.all::<Note>().await.len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_flood_of_requests_is_refused_past_the_limit() {
     let sim = Sim::start("", &[("a", "")]).await;
-    sim.order("a", Order::Stop).await;
+    sim.order("a", DaemonRequest::Stop).await;
     let answers = futures_util::future::join_all((0..4100).map(|_| tokio::task::unconstrained(sim.send("a")))).await;
-    assert_eq!(answers.iter().filter(|answer| matches!(answer, Err(Refusal::Full(_)))).count(), 4);
+    assert_eq!(answers.iter().filter(|answer| matches!(answer, Err(RequestError::Full(_)))).count(), 4);
 }

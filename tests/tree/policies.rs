@@ -1,15 +1,9 @@
 //! Conflict policies and admission.
 
 use futures_util::future::join_all;
-use tickd_actors::{
-    daemon::{Order, Triggered},
-    records::{Event, EventStatus, Status::*},
-};
+use tickd_actors::records::{DaemonRequest, Event, EventStatus, Status::*, Triggered};
 
-use crate::support::{
-    audit,
-    sim::{Sim, pass},
-};
+use crate::support::sim::{Sim, pass};
 
 #[tokio::test(start_paused = true)]
 async fn twenty_triggers_a_slot_and_an_event_at_once_never_make_two_ticks() {
@@ -41,7 +35,7 @@ async fn twenty_triggers_a_slot_and_an_event_at_once_never_make_two_ticks() {
                 "{policy}"
             );
         }
-        assert_eq!(audit::all::<Event>(&audit.db).await[0].status(), EventStatus::Archived, "{policy}");
+        assert_eq!(audit.all::<Event>().await[0].status(), EventStatus::Archived, "{policy}");
         assert!(!sim.outside.facts().overlapped);
     }
 }
@@ -107,7 +101,7 @@ async fn one_hung_provider_cannot_take_every_place() {
 async fn a_queued_tick_can_be_cancelled_and_the_rest_survive_a_kill() {
     let mut sim = Sim::start("", &[("a", "model: openai/work-10\nschedule: {conflict_policy: queue}")]).await;
     let ids = [sim.trigger("a").await.1, sim.trigger("a").await.1, sim.trigger("a").await.1];
-    sim.order("a", Order::Cancel(ids[1])).await;
+    sim.order("a", DaemonRequest::Cancel(ids[1])).await;
     pass("1s").await;
     sim.boot().await;
     pass("1m").await;

@@ -1,13 +1,9 @@
 //! A session that is cut off goes on from its journal, or ends with a reason.
 
-use tickd_actors::{
-    daemon::Triggered,
-    queries,
-    records::{AlertKind, Entry, Event, EventStatus, Note, Reason, Status::*},
-};
+use tickd_actors::records::{AlertKind, Entry, Event, EventStatus, Note, Reason, Status::*, Step, Triggered};
 
 use crate::support::{
-    assert_has, audit,
+    assert_has,
     sim::{Sim, pass},
 };
 
@@ -22,18 +18,13 @@ async fn a_kill_at_any_moment_repeats_no_finished_step() {
         let (_, id) = sim.trigger("a").await;
         pass(&format!("{millis}ms")).await;
         sim.kill().await;
-        let db = sim.audit().await.db;
-        let committed = queries::journal(&db, id)
-            .await
-            .unwrap()
-            .iter()
-            .filter(|step| matches!(step.entry, Entry::Reply(_)))
-            .count();
+        let steps = sim.all::<Step>().await;
+        let committed = steps.iter().filter(|step| step.session == id && matches!(step.entry, Entry::Reply(_))).count();
         sim.outside.facts().prompts.clear();
         sim.boot().await;
         pass("1s").await;
         assert_eq!(sim.history("a").await, [(Succeeded, 1)]);
-        assert_eq!(audit::all::<Note>(&db).await.len(), 1);
+        assert_eq!(sim.all::<Note>().await.len(), 1);
         let facts = sim.outside.facts();
         assert_eq!(facts.prompts.len(), 3 - committed, "after {millis} ms");
         assert!(facts.effects.len() <= 1, "after {millis} ms");
@@ -48,7 +39,7 @@ async fn after_a_panic_in_a_command_the_model_is_told_that_its_effect_is_unknown
     pass("5s").await;
     assert_eq!(sim.history("a").await, [(Succeeded, 1)]);
     assert_eq!(sim.outside.facts().effects, [id]);
-    assert_has(format!("{:?}", queries::journal(&sim.world().db, id).await), "its effect is unknown");
+    assert_has(format!("{:?}", sim.handle().ledger().journal(id).await), "its effect is unknown");
 }
 
 #[tokio::test(start_paused = true)]
@@ -67,7 +58,7 @@ async fn a_session_that_may_not_resume_is_interrupted_and_its_event_is_dead() {
         sim.boot().await;
         pass("5m").await;
         assert_eq!((sim.history("a").await, reason(&sim).await), (vec![(Interrupted, 1)], Some(why)), "{keys}");
-        assert_eq!(audit::all::<Event>(&sim.world().db).await[0].status(), EventStatus::Dead);
+        assert_eq!(sim.all::<Event>().await[0].status(), EventStatus::Dead);
         assert_eq!(sim.alerts().await, ["dead_event", why.word()].map(|key| (key.into(), AlertKind::Opened)));
     }
 }
@@ -92,7 +83,7 @@ async fn a_boot_closes_what_an_agent_that_is_gone_left_open() {
     sim.boot().await;
     pass("1s").await;
     assert_eq!(sim.history("a").await, [(Interrupted, 1), (Cancelled, 1)]);
-    assert!(sim.world().registry.daemon("a").is_none());
+    assert!(sim.handle().daemon_actor("a").is_none());
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 use tickd_actors::{
-    daemon::Order,
-    queries,
-    records::{AlertKind, Status::*},
-    rules::slots::since,
+    records::{AlertKind, DaemonRequest, Status::*},
+    util::time::elapsed,
 };
 
 use crate::support::{
@@ -45,7 +43,7 @@ async fn a_blocked_agent_leaves_the_others_on_time() {
     assert_eq!(runs.len(), 10);
     assert!(
         runs.iter()
-            .all(|run| since(run.scheduled_for().unwrap(), run.finished_at().unwrap()) < Duration::from_millis(20))
+            .all(|run| elapsed(run.scheduled_for().unwrap(), run.finished_at().unwrap()) < Duration::from_millis(20))
     );
 }
 
@@ -73,9 +71,10 @@ async fn a_year_down_is_one_missed_record_and_one_run() {
     pass("1s").await;
     assert_eq!(sim.history("a").await, [(Missed, 525_599), (Succeeded, 1)]);
     assert_eq!(sim.alerts().await, []);
-    let (db, summer) = (&sim.world().db, "2026-07-01T12:00:00Z".parse().unwrap());
-    assert_eq!(queries::slot(db, "a", summer).await.unwrap().unwrap().status(), Missed);
-    assert!(queries::slot(db, "a", EPOCH).await.unwrap().is_none());
+    let ledger = sim.handle().ledger();
+    let summer = "2026-07-01T12:00:00Z".parse().unwrap();
+    assert_eq!(ledger.slot("a", summer).await.unwrap().unwrap().status(), Missed);
+    assert!(ledger.slot("a", EPOCH).await.unwrap().is_none());
 }
 
 #[tokio::test(start_paused = true)]
@@ -125,12 +124,12 @@ async fn a_cursor_left_in_the_future_raises_an_alert_and_can_be_reset() {
     pass("5s").await;
     sim.outside.facts().step = SignedDuration::ZERO;
     pass("5m").await;
-    assert_has(&sim.outside.facts().sent.last().unwrap().letter.text, "tickd unpause a --reset-cursor");
+    assert_has(&sim.outside.facts().sent.last().unwrap().notification.text, "tickd unpause a --reset-cursor");
     sim.trigger("a").await;
     pass("5s").await;
     assert!(!sim.alerts().await.contains(&("clock".into(), AlertKind::Recovered)));
     let before = sim.sessions("a").await.len();
-    sim.order("a", Order::Start { reset_cursor: true }).await;
+    sim.order("a", DaemonRequest::Start { reset_cursor: true }).await;
     pass("2m").await;
     assert_eq!(sim.sessions("a").await.len(), before + 2);
 }
@@ -169,7 +168,7 @@ async fn jitter_delays_each_slot_within_its_bound_and_loses_none() {
         .sessions("a")
         .await
         .iter()
-        .map(|run| since(run.scheduled_for().unwrap(), run.started_at.unwrap()).as_secs())
+        .map(|run| elapsed(run.scheduled_for().unwrap(), run.started_at.unwrap()).as_secs())
         .collect();
     assert!(
         delays.iter().all(|delay| *delay <= 40)
@@ -197,13 +196,13 @@ async fn a_thousand_idle_slots_call_no_model_and_are_one_record() {
 #[tokio::test(start_paused = true)]
 async fn a_stopped_daemon_stays_stopped_and_its_slots_are_one_record() {
     let mut sim = Sim::start("", &[("a", MINUTELY)]).await;
-    sim.order("a", Order::Stop).await;
+    sim.order("a", DaemonRequest::Stop).await;
     sim.send("a").await.unwrap();
     pass("3m").await;
     sim.boot().await;
     pass("2m").await;
     assert_eq!(sim.history("a").await, [(Skipped, 5)]);
-    sim.order("a", Order::Start { reset_cursor: false }).await;
+    sim.order("a", DaemonRequest::Start { reset_cursor: false }).await;
     pass("1m").await;
     assert_eq!(sim.history("a").await, [(Skipped, 5), (Succeeded, 1), (Succeeded, 1)]);
 }

@@ -1,11 +1,6 @@
 //! An actor that crashes is restarted alone, and a failing store is waited out.
 
-use tickd_actors::{
-    Refusal,
-    daemon::{self, Order},
-    memory,
-    records::{AlertKind, Status::*},
-};
+use tickd_actors::records::{AlertKind, DaemonRequest, RequestError, Status::*};
 
 use crate::support::{
     assert_has,
@@ -15,8 +10,8 @@ use crate::support::{
 const AGENTS: [(&str, &str); 2] = [("a", "model: openai/work-5"), ("b", "model: openai/work-5")];
 
 fn crash(sim: &Sim, name: &str) {
-    let registry = &sim.world().registry;
-    registry.shared().into_iter().find(|node| node.name == name).or(registry.daemon(name)).unwrap().cell.kill();
+    let shared = sim.handle().shared_actors().into_iter().find(|actor| actor.name == name);
+    shared.or(sim.handle().daemon_actor(name)).unwrap().cell.kill();
 }
 
 #[tokio::test(start_paused = true)]
@@ -29,10 +24,10 @@ async fn each_kind_of_actor_is_restarted_alone_and_its_successor_is_found() {
         pass("1s").await;
         crash(&sim, victim);
         pass("1ms").await;
-        assert_eq!(sim.world().health().await.is_err(), victim != "a", "{victim}");
+        assert_eq!(sim.handle().health().await.is_err(), victim != "a", "{victim}");
 
         // Asked while it is still down.
-        let (event, found) = tokio::join!(sim.send("a"), memory::search(sim.world(), &["b"], "worked", 5));
+        let (event, found) = tokio::join!(sim.send("a"), sim.handle().requests().search_notes(&["b"], "worked", 5));
         assert!(event.is_ok() && found.is_ok(), "{victim}");
         sim.trigger("failing").await;
         pass("10s").await;
@@ -42,10 +37,10 @@ async fn each_kind_of_actor_is_restarted_alone_and_its_successor_is_found() {
             "{victim}"
         );
         assert_eq!(sim.sessions("b").await[0].crashes, 0);
-        assert_eq!(memory::search(sim.world(), &["b"], "worked", 5).await.unwrap().len(), 1);
-        assert_eq!(sim.world().health().await, Ok(()));
-        let registry = &sim.world().registry;
-        let nodes = registry.shared().into_iter().chain(["a", "b"].map(|name| registry.daemon(name).unwrap()));
+        assert_eq!(sim.handle().requests().search_notes(&["b"], "worked", 5).await.unwrap().len(), 1);
+        assert_eq!(sim.handle().health().await, Ok(()));
+        let daemons = ["a", "b"].map(|name| sim.handle().daemon_actor(name).unwrap());
+        let nodes = sim.handle().shared_actors().into_iter().chain(daemons);
         assert_eq!(nodes.filter(|node| node.restarts > 0).map(|node| node.name).collect::<Vec<_>>(), [victim]);
         let facts = sim.outside.facts();
         assert_eq!((facts.sent.len(), facts.listens), (1, 1 + u32::from(victim == "gateway")), "{victim}");
@@ -60,8 +55,8 @@ async fn a_daemon_that_keeps_crashing_is_parked_until_it_is_started() {
         pass("2s").await;
     }
     assert_eq!(sim.alerts().await, [("parked".into(), AlertKind::Opened)]);
-    assert_has(daemon::open(sim.world(), "a", Order::Trigger).await.unwrap_err(), "tickd unpause a");
-    sim.order("a", Order::Start { reset_cursor: false }).await;
+    assert_has(sim.handle().requests().open("a", DaemonRequest::Trigger).await.unwrap_err(), "tickd unpause a");
+    sim.order("a", DaemonRequest::Start { reset_cursor: false }).await;
     sim.trigger("a").await;
     pass("10s").await;
     assert_eq!(sim.alerts().await[1], ("parked".into(), AlertKind::Recovered));
@@ -74,7 +69,7 @@ async fn crashes_that_are_far_apart_park_nothing() {
         crash(&sim, "a");
         pass("20s").await;
     }
-    assert!(sim.world().registry.daemon("a").unwrap().is_up());
+    assert!(sim.handle().daemon_actor("a").unwrap().is_up());
 }
 
 #[tokio::test(start_paused = true)]
@@ -94,17 +89,20 @@ async fn a_full_disk_is_told_from_memory_and_the_tick_goes_on_afterwards() {
     pass("1s").await;
     sim.disk.0.lock().unwrap().full = true;
     pass("2m").await;
-    assert!(matches!(sim.send("a").await, Err(Refusal::Unavailable(_))));
-    assert!(matches!(daemon::open(sim.world(), "b", Order::Trigger).await, Err(Refusal::Unavailable(_))));
-    assert_has(sim.world().health().await.unwrap_err(), "no space left");
+    assert!(matches!(sim.send("a").await, Err(RequestError::Unavailable(_))));
+    assert!(matches!(
+        sim.handle().requests().open("b", DaemonRequest::Trigger).await,
+        Err(RequestError::Unavailable(_))
+    ));
+    assert_has(sim.handle().health().await.unwrap_err(), "no space left");
     sim.disk.0.lock().unwrap().full = false;
     pass("1m").await;
     assert_eq!((sim.history("a").await, sim.history("b").await), (vec![(Succeeded, 1)], vec![]));
-    assert_eq!(sim.world().health().await, Ok(()));
+    assert_eq!(sim.handle().health().await, Ok(()));
     let facts = sim.outside.facts();
     assert_eq!(facts.effects, [id]);
     assert_eq!(
-        facts.sent.iter().map(|delivery| delivery.letter.kind.as_str()).collect::<Vec<_>>(),
+        facts.sent.iter().map(|delivery| delivery.notification.kind.word()).collect::<Vec<_>>(),
         ["alert", "recovery"]
     );
 }

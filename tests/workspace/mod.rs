@@ -17,8 +17,12 @@ async fn site() -> (Mock, Site) {
 }
 
 fn try_load(site: &Site) -> Result<Workspace, String> {
-    Workspace::load(&site.root, Overrides { environment: site.env.clone(), ..Overrides::default() })
-        .map_err(|problems| problems.iter().map(|problem| format!("{problem}\n")).collect())
+    Workspace::load(
+        &site.root,
+        tickd::catalog().into(),
+        Overrides { environment: site.env.clone(), ..Overrides::default() },
+    )
+    .map_err(|problems| problems.iter().map(|problem| format!("{problem}\n")).collect())
 }
 
 fn load(site: &Site) -> Workspace {
@@ -35,7 +39,7 @@ fn every_example_workspace_loads_and_lacks_only_its_keys() {
     let folders: Vec<_> = folders.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
     assert!(folders.len() >= 4);
     for folder in folders {
-        let workspace = Workspace::load(&folder, Overrides::default()).unwrap();
+        let workspace = Workspace::load(&folder, tickd::catalog().into(), Overrides::default()).unwrap();
         assert!(workspace.agents().count() > 0, "{folder:?}");
         for problem in workspace.all_problems() {
             assert!(!problem.is_error() && problem.message.contains("is not set"), "{folder:?}: {problem}");

@@ -23,7 +23,7 @@ impl Command {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Exit {
+pub enum CommandExit {
     Code(i32),
     TimedOut,
     NotStarted(String),
@@ -33,7 +33,7 @@ pub enum Exit {
 
 #[derive(Clone, Debug)]
 pub struct Output {
-    pub exit: Exit,
+    pub exit: CommandExit,
     pub stdout: String,
     pub stderr: String,
     /// Of all of stdout, the part that was cut included.
@@ -43,18 +43,20 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn of(exit: Exit) -> Self {
+    pub fn of(exit: CommandExit) -> Self {
         Self { exit, stdout: String::new(), stderr: String::new(), digest: String::new(), denial: None }
     }
 
     /// Everything a reader needs, in one text.
     pub fn report(&self) -> String {
         let ending = match &self.exit {
-            Exit::Code(0) => String::new(),
-            Exit::Code(code) => format!("[exit status {code}]"),
-            Exit::TimedOut => "[timed out, and was killed]".into(),
-            Exit::NotStarted(why) => format!("[could not start: {why}]"),
-            Exit::CutOff => "[killed part-way because the server lost its database; its effect is unknown]".into(),
+            CommandExit::Code(0) => String::new(),
+            CommandExit::Code(code) => format!("[exit status {code}]"),
+            CommandExit::TimedOut => "[timed out, and was killed]".into(),
+            CommandExit::NotStarted(why) => format!("[could not start: {why}]"),
+            CommandExit::CutOff => {
+                "[killed part-way because the server lost its database; its effect is unknown]".into()
+            }
         };
         let parts = [self.stdout.trim_end(), self.stderr.trim_end(), &ending];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
@@ -69,7 +71,7 @@ pub trait Host: Send + Sync {
     /// Dropping the future kills the command and its descendants.
     async fn run(&self, context: &CallContext, command: Command) -> Output;
     /// Returns once every process of this scope is gone.
-    async fn settle(&self, scope: Uuid);
+    async fn wait_until_gone(&self, scope: Uuid);
     /// Removes what the scope kept on disk.
     async fn release(&self, scope: Uuid);
     /// Commands must be dead `remaining` from now, unless this is called again.

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tickd_config::{ModelOptions, ModelRef, Workspace};
 
 use super::ToolSpec;
-use crate::records::{Call, Failure, Reason, Reply};
+use crate::records::{Call, Failure, Reason, Reply, Usage};
 
 #[derive(Clone, Debug)]
 pub enum Message<'a> {
@@ -45,6 +45,8 @@ pub struct ModelError {
     pub retry_after: Option<Duration>,
     /// The provider may have done the work, and charged for it.
     pub maybe_billed: bool,
+    /// What it says that it charged for a reply which is of no use.
+    pub usage: Option<Box<Usage>>,
     /// It refused reasoning of its own from earlier in the conversation, because what came before that has changed.
     pub stale_reasoning: bool,
 }
@@ -61,7 +63,7 @@ impl ModelError {
 
 impl From<Failure> for ModelError {
     fn from(failure: Failure) -> Self {
-        Self { failure, retry_after: None, maybe_billed: false, stale_reasoning: false }
+        Self { failure, retry_after: None, maybe_billed: false, usage: None, stale_reasoning: false }
     }
 }
 

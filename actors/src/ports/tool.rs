@@ -1,11 +1,12 @@
 //! A tool that the model may call.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use async_trait::async_trait;
-use serde::de::DeserializeOwned;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
-use tickd_config::{Agent, Offer, Permissions, Workspace, builtin_group};
+use tickd_config::{Agent, BuiltInTool, Offer, Permissions, Workspace};
 use uuid::Uuid;
 
 /// What a crash in the middle of a call means.
@@ -16,7 +17,7 @@ pub enum Effect {
     /// Its changes commit with its result, so it happens exactly once.
     Store,
     /// It may have happened, so it does not run again.
-    World,
+    External,
 }
 
 #[derive(Clone, Debug)]
@@ -29,28 +30,75 @@ pub struct ToolSpec {
     pub offer: Offer,
 }
 
-impl ToolSpec {
-    /// Each parameter is a name, with `?` after it if optional, and a JSON type or `strings`.
-    pub fn new(name: &str, effect: Effect, description: &str, parameters: &[(&str, &str)]) -> Self {
-        let schema = |kind: &str| match kind {
-            "strings" => json!({"type": "array", "items": {"type": "string"}}),
-            _ => json!({"type": kind}),
-        };
-        let properties: Map<_, _> =
-            parameters.iter().map(|(name, kind)| (name.trim_end_matches('?').into(), schema(kind))).collect();
-        let required: Vec<_> = parameters.iter().map(|(name, _)| *name).filter(|name| !name.ends_with('?')).collect();
-        let mut parameters = json!({"type": "object", "properties": properties});
-        if !required.is_empty() {
-            parameters["required"] = required.into();
-        }
-        Self {
-            name: name.into(),
-            group: builtin_group(name).unwrap_or(name).into(),
-            description: description.into(),
-            parameters,
-            effect,
+/// A built-in tool is the type of its arguments, with this. Its schema comes from its fields.
+pub trait Definition: DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &'static str;
+    /// What selects it together with others in an agent's `tools`.
+    const GROUP: &'static str;
+    const EFFECT: Effect;
+    const DESCRIPTION: &'static str;
+
+    const LISTED: BuiltInTool = BuiltInTool { name: Self::NAME, group: Self::GROUP };
+
+    fn spec() -> ToolSpec {
+        ToolSpec {
+            name: Self::NAME.into(),
+            group: Self::GROUP.into(),
+            description: Self::DESCRIPTION.into(),
+            parameters: compact(schemars::schema_for!(Self).as_value()),
+            effect: Self::EFFECT,
             offer: Offer::ByDefault,
         }
+    }
+
+    fn parse(arguments: &Value) -> Result<Self, ToolOutput> {
+        Self::deserialize(arguments).map_err(ToolOutput::bad_arguments)
+    }
+}
+
+/// Only the types, since every byte of a schema is paid for in every request.
+fn compact(schema: &Value) -> Value {
+    let not_null = schema["type"].as_array().and_then(|kinds| kinds.iter().find(|kind| *kind != "null"));
+    let mut small = json!({"type": not_null.unwrap_or(&schema["type"])});
+    if let Some(items) = schema.get("items") {
+        small["items"] = compact(items);
+    }
+    if small["type"] == "object" && schema.get("additionalProperties").is_none() {
+        let properties = schema["properties"].as_object().into_iter().flatten();
+        small["properties"] = Map::from_iter(properties.map(|(name, field)| (name.clone(), compact(field)))).into();
+    }
+    if let Some(required) = schema.get("required") {
+        small["required"] = required.clone();
+    }
+    small
+}
+
+/// For an optional argument that is better ignored than refused when a model gives it the wrong type.
+pub fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Result<Option<T>, D::Error> {
+    Ok(serde_json::from_value(Value::deserialize(from)?).ok())
+}
+
+/// An argument that the schema requires, and that the tool can do without if a model leaves it out.
+pub struct Expected<T>(pub Option<T>);
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Expected<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let given = Option::<Value>::deserialize(from)?;
+        Ok(Self(given.and_then(|value| serde_json::from_value(value).ok())))
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Expected<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        T::json_schema(generator)
     }
 }
 
@@ -96,6 +144,10 @@ impl ToolOutput {
         Self { error: true, ..Self::ok(text) }
     }
 
+    pub fn bad_arguments(why: impl std::fmt::Display) -> Self {
+        Self::error(format!("Bad arguments: {why}"))
+    }
+
     pub fn denied(text: String) -> Self {
         Self { denial: Some(text.clone()), ..Self::error(text) }
     }
@@ -105,10 +157,6 @@ impl From<std::io::Error> for ToolOutput {
     fn from(error: std::io::Error) -> Self {
         Self::error(error.to_string())
     }
-}
-
-pub fn arguments<T: DeserializeOwned>(value: &Value) -> Result<T, ToolOutput> {
-    T::deserialize(value).map_err(|error| ToolOutput::error(format!("Bad arguments: {error}")))
 }
 
 #[async_trait]

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use tickd_config::Timing;
 use uuid::Uuid;
 
-use super::{Session, Status};
-use crate::store::{Kind, Record};
+use super::{Kind, Record, Session, Status, keys};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,9 +25,11 @@ pub struct Daemon {
     pub tick: Option<Uuid>,
     pub queue: Vec<Uuid>,
     /// Open tasks and chats.
-    pub jobs: Vec<Uuid>,
+    #[serde(rename = "jobs")]
+    pub side_sessions: Vec<Uuid>,
     /// The latest record of slots that did not run, which the next such slot may join.
-    pub fold: Option<Box<Session>>,
+    #[serde(rename = "fold")]
+    pub last_unrun: Option<Box<Session>>,
     /// The latest tick that did work.
     pub last_session: Option<Uuid>,
     pub last_success: Option<Uuid>,
@@ -39,13 +40,16 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// The listing of daemons with sessions open.
-    pub const OPEN: &str = "open/";
-    pub const STOPPED: &str = "stopped/";
     const RECENT: usize = 20;
 
     pub fn open_sessions(&self) -> impl Iterator<Item = Uuid> {
-        self.tick.iter().chain(&self.queue).chain(&self.jobs).copied()
+        self.tick.iter().chain(&self.queue).chain(&self.side_sessions).copied()
+    }
+
+    pub fn forget_session(&mut self, id: Uuid) {
+        self.tick = self.tick.filter(|tick| *tick != id);
+        self.queue.retain(|queued| *queued != id);
+        self.side_sessions.retain(|open| *open != id);
     }
 
     pub fn next_slot(&self) -> Option<Timestamp> {
@@ -65,12 +69,18 @@ impl Record for Daemon {
         self.agent.clone()
     }
 
-    fn listings(&self) -> Vec<String> {
-        let lists = [self.open_sessions().next().map(|_| Self::OPEN), self.stopped.then_some(Self::STOPPED)];
-        lists.into_iter().flatten().map(|list| format!("{list}{}", self.agent)).collect()
+    fn indexes(&self) -> Vec<String> {
+        let mut indexes = Vec::new();
+        if self.open_sessions().next().is_some() {
+            indexes.push(keys::OPEN_DAEMONS.to_owned() + &self.agent);
+        }
+        if self.stopped {
+            indexes.push(keys::STOPPED_DAEMONS.to_owned() + &self.agent);
+        }
+        indexes
     }
 
-    fn token(&self) -> u64 {
+    fn version(&self) -> u64 {
         self.revision
     }
 }

@@ -5,10 +5,46 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{time_key, words};
-use crate::store::{Hint, Kind, Record, Tally};
+use super::{Hint, InboxLoad, Kind, Record, keys, words};
 
 words!(EventStatus { Pending "pending", Leased "leased", Archived "archived", Dead "dead" });
+
+words!(
+    /// Where an event is listed. Returned ones are apart, so that a lease never has to step over them.
+    EventShelf { Pending "pending", Returned "returned", Leased "leased", Archived "archived", Dead "dead" }
+);
+
+impl EventShelf {
+    pub fn status(self) -> EventStatus {
+        match self {
+            Self::Pending | Self::Returned => EventStatus::Pending,
+            Self::Leased => EventStatus::Leased,
+            Self::Archived => EventStatus::Archived,
+            Self::Dead => EventStatus::Dead,
+        }
+    }
+}
+
+/// An event as its sender gives it.
+#[derive(Clone, Debug, Default)]
+pub struct NewEvent {
+    pub kind: String,
+    pub source: String,
+    pub summary: String,
+    pub payload: Value,
+    /// A second event with the same key is the same event.
+    pub key: Option<String>,
+    pub wakes: bool,
+    pub hops: u32,
+    pub remote: Option<Remote>,
+}
+
+/// The source that wants to hear when an event has been handled, and what it calls the event.
+#[derive(Clone, Debug)]
+pub struct Remote {
+    pub source: String,
+    pub id: String,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,46 +84,41 @@ pub struct Event {
     pub error: Option<String>,
     /// What earlier ticks did while they held it.
     pub earlier: Option<String>,
-    /// Its id in the cloud inbox.
+    /// Its id at its source.
     pub remote_id: Option<String>,
+    /// Format 1 had one source, and did not name it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remote_source: Option<String>,
     pub bytes: u64,
     pub revision: u64,
 }
 
 impl Event {
+    pub const MAX_BYTES: usize = 1 << 20;
+    /// What `source` starts with when an agent sent the event.
+    pub const FROM_AGENT: &str = "agent:";
+
+    pub fn shelf(&self) -> EventShelf {
+        match self.state {
+            EventState::Pending => EventShelf::Pending,
+            EventState::Returned { .. } => EventShelf::Returned,
+            EventState::Leased { .. } => EventShelf::Leased,
+            EventState::Archived { .. } => EventShelf::Archived,
+            EventState::Dead => EventShelf::Dead,
+        }
+    }
+
     pub fn status(&self) -> EventStatus {
+        self.shelf().status()
+    }
+
+    /// What it adds to its inbox.
+    pub fn load(&self) -> InboxLoad {
         match self.state {
-            EventState::Pending | EventState::Returned { .. } => EventStatus::Pending,
-            EventState::Leased { .. } => EventStatus::Leased,
-            EventState::Archived { .. } => EventStatus::Archived,
-            EventState::Dead => EventStatus::Dead,
+            EventState::Archived { .. } => InboxLoad::default(),
+            _ => InboxLoad { events: 1, bytes: self.bytes as i64, dead: (self.state == EventState::Dead).into() },
         }
     }
-
-    /// What it adds to its inbox's tally: events held, their bytes, and how many of them are dead.
-    pub fn weight(&self) -> Tally {
-        match self.state {
-            EventState::Archived { .. } => Tally::default(),
-            _ => Tally([1, self.bytes as i64, (self.state == EventState::Dead).into()]),
-        }
-    }
-
-    pub fn tally_of(agent: &str) -> String {
-        format!("inbox/{agent}")
-    }
-
-    /// A listing by id. Returned events are under `returned`, so that a lease never has to step over them.
-    pub fn shelf(agent: &str, shelf: &str) -> String {
-        format!("{shelf}/{agent}/")
-    }
-
-    /// A listing, by time, of the events that wake their agent.
-    pub fn due(agent: &str) -> String {
-        format!("due/{agent}/")
-    }
-
-    /// A listing of all archived events, by the time they were archived.
-    pub const EXPIRY: &str = "expiry/";
 
     pub fn due_at(&self) -> Option<Timestamp> {
         match self.state {
@@ -105,20 +136,18 @@ impl Record for Event {
         self.id.to_string()
     }
 
-    fn listings(&self) -> Vec<String> {
-        let shelf = if matches!(self.state, EventState::Returned { .. }) { "returned" } else { self.status().word() };
-        let timed = match self.state {
-            EventState::Archived { at } => Some(format!("{}{}/", Self::EXPIRY, time_key(at))),
-            _ => self.due_at().map(|at| format!("{}{}/", Self::due(&self.agent), time_key(at))),
-        };
-        [Self::shelf(&self.agent, shelf)]
-            .into_iter()
-            .chain(timed)
-            .map(|prefix| format!("{prefix}{}", self.id))
-            .collect()
+    fn indexes(&self) -> Vec<String> {
+        let mut prefixes = vec![keys::events_on(self.shelf(), &self.agent)];
+        if let EventState::Archived { at } = self.state {
+            prefixes.push(keys::ARCHIVED_EVENTS.to_owned() + &keys::time(at));
+        }
+        if let Some(at) = self.due_at() {
+            prefixes.push(keys::events_due(&self.agent) + &keys::time(at));
+        }
+        prefixes.into_iter().map(|prefix| prefix + &self.id()).collect()
     }
 
-    fn token(&self) -> u64 {
+    fn version(&self) -> u64 {
         self.revision
     }
 
@@ -136,20 +165,14 @@ pub struct EventKey {
     pub at: Timestamp,
 }
 
-impl EventKey {
-    pub fn id_of(agent: &str, key: &str) -> String {
-        format!("{agent}/{}", key.escape_debug())
-    }
-}
-
 impl Record for EventKey {
     const KIND: Kind = Kind::EventKey;
 
     fn id(&self) -> String {
-        Self::id_of(&self.agent, &self.key)
+        keys::event_key(&self.agent, &self.key)
     }
 
-    fn listings(&self) -> Vec<String> {
-        vec![format!("{}/{}", time_key(self.at), self.id())]
+    fn indexes(&self) -> Vec<String> {
+        vec![keys::time(self.at) + &self.id()]
     }
 }

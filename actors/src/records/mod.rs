@@ -1,35 +1,49 @@
-//! What is stored. These shapes, their ids and their listings are the store's format.
+//! What is stored. These shapes, their ids and their indexes are the store's format.
 //!
-//! A new field needs `#[serde(default)]`. Any other change needs a higher `store::FORMAT` and a migration.
+//! A new field needs `#[serde(default)]`. Any other change needs a migration; see docs/architecture.md.
 
-mod alert;
+mod approval;
+mod counters;
 mod daemon;
+mod delivery;
 mod event;
+mod hint;
+mod incident;
+pub mod keys;
+mod kind;
 mod note;
 mod reason;
+mod request;
 mod server;
 mod session;
 mod step;
 mod usage;
 
-pub use alert::{Alert, AlertKind, Delivery, DeliveryStatus, Incident, Letter, Target};
+pub use approval::{Approval, Verdict};
+pub use counters::{Counters, InboxLoad, NoteCount, Spend};
 pub use daemon::Daemon;
-pub use event::{Event, EventKey, EventState, EventStatus};
-use jiff::Timestamp;
+pub use delivery::{Delivery, DeliveryStatus, Notification, NotificationKind, Part, Target};
+pub use event::{Event, EventKey, EventShelf, EventState, EventStatus, NewEvent, Remote};
+pub use hint::Hint;
+pub use incident::{Alert, AlertKind, Incident, IncidentKey};
+pub use kind::{FORMAT, Kind, Record, Row};
 pub use note::{Extraction, Note};
 pub use reason::{Failure, Reason};
+pub use request::{Answer, DaemonRequest, ForwardedRequest, Forwarding, RequestError, Triggered};
 use serde_json::Value;
-pub use server::{Definitions, Errand, ErrandState, Marker, Server};
+pub use server::{Checkpoint, Definitions, Lease};
 pub use session::{Mode, Outcome, Phase, Session, Status, Trigger};
-pub use step::{Approval, Call, Check, Entry, Mark, Reply, Stage, Step, Stop, ToolResult, Verdict};
+pub use step::{Call, CallEffect, Check, Entry, Reply, Stage, Step, Stop, ToolResult};
 pub use usage::Usage;
+use uuid::Uuid;
 
 /// Stands where an agent's name would, for what belongs to the whole workspace. No agent can have this name.
 pub const WORKSPACE: &str = "*";
 
-/// A time as part of a key: it sorts as the time does.
-pub fn time_key(at: Timestamp) -> String {
-    format!("{:015}", at.as_millisecond().max(0))
+/// The first eight and the last four digits of an id: its minute, and enough to tell that minute's records apart.
+pub fn short_id(id: Uuid) -> String {
+    let digits = id.simple().to_string();
+    format!("{}{}", &digits[..8], &digits[28..])
 }
 
 /// JSON is read to a depth of 128, and a value is nested further in its record and in the API's replies.
@@ -57,6 +71,10 @@ macro_rules! words {
             pub fn word(self) -> &'static str {
                 match self { $(Self::$variant => $word),+ }
             }
+
+            pub fn from_word(word: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|each| each.word() == word)
+            }
         }
 
         // The derive does not see a name that a macro gives to serde.
@@ -76,4 +94,4 @@ macro_rules! words {
         }
     };
 }
-use words;
+pub(crate) use words;

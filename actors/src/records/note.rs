@@ -4,8 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::WORKSPACE;
-use crate::store::{Hint, Kind, Record};
+use super::{Hint, Kind, Record, WORKSPACE, keys};
 
 /// Never edited: a correction is a new note, and the old one is removed.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
@@ -25,10 +24,6 @@ impl Note {
     pub fn scope(&self) -> &str {
         self.agent.as_deref().unwrap_or(WORKSPACE)
     }
-
-    pub fn tally_of(scope: &str) -> String {
-        format!("notes/{scope}")
-    }
 }
 
 impl Record for Note {
@@ -38,8 +33,8 @@ impl Record for Note {
         self.id.to_string()
     }
 
-    fn listings(&self) -> Vec<String> {
-        vec![format!("{}/{}", self.scope(), self.id)]
+    fn indexes(&self) -> Vec<String> {
+        vec![keys::owned_by(self.scope()) + &self.id()]
     }
 
     fn hint(&self) -> Option<Hint> {
@@ -60,10 +55,10 @@ impl Record for Extraction {
     const KIND: Kind = Kind::Extraction;
 
     fn id(&self) -> String {
-        format!("{}/{}", self.agent, self.session)
+        keys::owned_by(&self.agent) + &self.session.to_string()
     }
 
-    fn listings(&self) -> Vec<String> {
+    fn indexes(&self) -> Vec<String> {
         vec![self.session.to_string()]
     }
 

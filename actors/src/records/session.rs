@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use tickd_config::Slots;
 use uuid::Uuid;
 
-use super::{Failure, Reason, Usage, time_key, words};
-use crate::store::{Hint, Kind, Record};
+use super::{Failure, Hint, Kind, Reason, Record, Usage, keys, words};
 
 words!(Mode { Daemon "daemon", Task "task", Chat "chat", Subagent "subagent" });
 words!(Trigger { Schedule "schedule", Manual "manual", Event "event", Alert "alert", Delegation "delegation" });
@@ -33,29 +32,25 @@ impl Status {
     pub fn is_quiet(self) -> bool {
         matches!(self, Self::Idle | Self::Skipped | Self::Missed)
     }
-
-    /// Somebody should hear of it.
-    pub fn is_failure(self) -> bool {
-        matches!(self, Self::Failed | Self::TimedOut | Self::Interrupted)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Succeeded(String),
-    Otherwise(Failure),
+    #[serde(rename = "otherwise")]
+    NotSucceeded(Failure),
 }
 
 impl Outcome {
-    pub fn because(reason: Reason, error: impl Into<String>) -> Self {
-        Self::Otherwise(Failure::new(reason, error))
+    pub fn ended(reason: Reason, error: impl Into<String>) -> Self {
+        Self::NotSucceeded(Failure::new(reason, error))
     }
 
     pub fn failure(&self) -> Option<&Failure> {
         match self {
             Self::Succeeded(_) => None,
-            Self::Otherwise(failure) => Some(failure),
+            Self::NotSucceeded(failure) => Some(failure),
         }
     }
 
@@ -64,10 +59,11 @@ impl Outcome {
     }
 }
 
+/// `rules::phase` has the moves between these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
-    /// Behind another tick, or waiting for a place to run.
+    /// Behind another tick, or launched and waiting for a permit.
     Queued,
     Running,
     AwaitingApproval,
@@ -107,9 +103,9 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(agent: &str, mode: Mode, trigger: Trigger, now: Timestamp) -> Self {
+    pub fn new(id: Uuid, agent: &str, mode: Mode, trigger: Trigger, now: Timestamp) -> Self {
         Self {
-            id: Uuid::now_v7(),
+            id,
             agent: agent.into(),
             mode,
             trigger,
@@ -128,9 +124,8 @@ impl Session {
         }
     }
 
-    pub fn for_slots(agent: &str, slots: Slots, after_slot: Option<Timestamp>, now: Timestamp) -> Self {
-        let plain = Self::new(agent, Mode::Daemon, Trigger::Schedule, now);
-        Self { slots: Some((slots.first, slots.last)), count: slots.count, after_slot, ..plain }
+    pub fn for_slots(self, slots: Slots, after_slot: Option<Timestamp>) -> Self {
+        Self { slots: Some((slots.first, slots.last)), count: slots.count, after_slot, ..self }
     }
 
     pub fn status(&self) -> Status {
@@ -159,19 +154,6 @@ impl Session {
     pub fn scheduled_for(&self) -> Option<Timestamp> {
         self.slots.map(|(first, _)| first)
     }
-
-    pub fn end(&mut self, outcome: Outcome, at: Timestamp) {
-        self.phase = Phase::Ended { at, outcome };
-        self.attempt += 1;
-    }
-
-    pub fn with_status(agent: Option<&str>, status: Status) -> String {
-        format!("{status}/{}/", agent.unwrap_or(super::WORKSPACE))
-    }
-
-    pub fn by_slot(agent: &str) -> String {
-        format!("slot/{agent}/")
-    }
 }
 
 impl Record for Session {
@@ -181,13 +163,16 @@ impl Record for Session {
         self.id.to_string()
     }
 
-    fn listings(&self) -> Vec<String> {
-        let by_status = [None, Some(self.agent.as_str())].map(|agent| Self::with_status(agent, self.status()));
-        let by_slot = self.scheduled_for().map(|first| format!("{}{}/", Self::by_slot(&self.agent), time_key(first)));
-        by_status.into_iter().chain(by_slot).map(|prefix| format!("{prefix}{}", self.id)).collect()
+    fn indexes(&self) -> Vec<String> {
+        let mut prefixes =
+            vec![keys::sessions_with(self.status(), None), keys::sessions_with(self.status(), Some(&self.agent))];
+        if let Some(first) = self.scheduled_for() {
+            prefixes.push(keys::slots_of(&self.agent) + &keys::time(first));
+        }
+        prefixes.into_iter().map(|prefix| prefix + &self.id()).collect()
     }
 
-    fn token(&self) -> u64 {
+    fn version(&self) -> u64 {
         self.attempt
     }
 

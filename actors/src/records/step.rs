@@ -1,4 +1,5 @@
-//! A session's journal, which is its transcript and its resume point.
+//! A session's journal, which is its transcript and its resume point. `rules::grammar` says in which order
+//! its entries may come.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -6,8 +7,7 @@ use serde_json::Value;
 use tickd_config::Mask;
 use uuid::Uuid;
 
-use super::{Reason, Usage, words};
-use crate::store::{Hint, Kind, Record};
+use super::{Hint, IncidentKey, Kind, Reason, Record, Usage, keys, words};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,7 +27,7 @@ pub enum Entry {
         events: Vec<Uuid>,
         hops: u32,
     },
-    /// The cloud inbox could not be read, and the tick went on without it.
+    /// A source could not be read, and the tick went on without it.
     SourceFailed {
         error: String,
     },
@@ -53,6 +53,9 @@ pub enum Entry {
     Unanswered {
         error: String,
         refunded: bool,
+        /// What the provider said that it cost, in place of the estimate.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
         /// The incident that it raised, because a fallback would otherwise hide it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         alerted: Option<Reason>,
@@ -113,6 +116,12 @@ pub struct Call {
 }
 
 impl Call {
+    /// For showing.
+    pub fn masked(mut self, mask: &Mask) -> Self {
+        mask.string(&mut self.arguments);
+        self
+    }
+
     pub fn parsed(&self) -> Option<Value> {
         let text = if self.arguments.trim().is_empty() { "{}" } else { &self.arguments };
         serde_json::from_str(text).ok().filter(|value: &Value| value.is_object() && !super::is_too_deep(value))
@@ -125,8 +134,8 @@ pub struct ToolResult {
     pub error: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub denial: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mark: Option<Mark>,
+    #[serde(default, rename = "mark", skip_serializing_if = "Option::is_none")]
+    pub effect: Option<CallEffect>,
     /// The output holds the mask's marker only because the tool itself printed that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub own_marker: bool,
@@ -135,7 +144,7 @@ pub struct ToolResult {
 /// What a call did that matters when the session ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Mark {
+pub enum CallEffect {
     /// The call was not run.
     Refused,
     GaveUp(String),
@@ -144,7 +153,7 @@ pub enum Mark {
         events: Vec<Uuid>,
         reason: String,
     },
-    Alerted(String),
+    Alerted(IncidentKey),
     Spent(Usage),
 }
 
@@ -173,19 +182,11 @@ impl Step {
             Entry::Input { text } => mask.string(text),
             Entry::Reply(reply) => {
                 mask.json(&mut reply.raw);
-                reply.calls.iter_mut().for_each(|call| mask.string(&mut call.arguments));
+                reply.calls = reply.calls.drain(..).map(|call| call.masked(mask)).collect();
             }
             _ => {}
         }
         self
-    }
-
-    pub fn of(session: Uuid) -> String {
-        format!("{session}/")
-    }
-
-    pub fn key(session: Uuid, index: usize) -> String {
-        format!("{session}/{index:06}")
     }
 }
 
@@ -193,56 +194,10 @@ impl Record for Step {
     const KIND: Kind = Kind::Step;
 
     fn id(&self) -> String {
-        Self::key(self.session, self.index)
+        keys::step(self.session, self.index)
     }
 
     fn hint(&self) -> Option<Hint> {
         Some(Hint::Step { session: self.session, index: self.index })
-    }
-}
-
-words!(Verdict { Approve "approve", Deny "deny" });
-
-/// A call that waits for a person. It is removed when the call has its result.
-#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Approval {
-    pub id: Uuid,
-    pub agent: String,
-    pub session_id: Uuid,
-    pub tool: String,
-    pub arguments: Value,
-    #[schema(value_type = String, format = DateTime)]
-    pub asked_at: Timestamp,
-    #[schema(value_type = String, format = DateTime)]
-    pub expires_at: Timestamp,
-    pub decision: Option<Verdict>,
-}
-
-impl Approval {
-    /// For showing.
-    pub fn masked(mut self, mask: &Mask) -> Self {
-        mask.json(&mut self.arguments);
-        self
-    }
-
-    pub fn incident_key(id: Uuid) -> String {
-        format!("approval:{id}")
-    }
-}
-
-impl Record for Approval {
-    const KIND: Kind = Kind::Approval;
-
-    fn id(&self) -> String {
-        self.id.to_string()
-    }
-
-    fn token(&self) -> u64 {
-        self.decision.is_some().into()
-    }
-
-    fn hint(&self) -> Option<Hint> {
-        Some(Hint::Approval { id: self.id })
     }
 }

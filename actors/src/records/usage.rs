@@ -4,7 +4,7 @@ use std::{iter::Sum, ops::Add};
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::Tally;
+use super::Spend;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -29,10 +29,12 @@ impl Usage {
         self.input_tokens + self.output_tokens
     }
 
-    /// Tokens, billionths of a dollar, and calls of unknown cost.
-    pub fn tally(&self) -> Tally {
-        let nanos = (self.cost_usd.unwrap_or_default() * 1e9).round() as i64;
-        Tally([self.tokens() as i64, nanos, self.cost_usd.is_none().into()])
+    pub fn spend(&self) -> Spend {
+        Spend {
+            tokens: self.tokens() as i64,
+            nanodollars: (self.cost_usd.unwrap_or_default() * 1e9).round() as i64,
+            calls_of_unknown_cost: self.cost_usd.is_none().into(),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use tickd_config::WakeOn;
 
 use crate::{
     records::{Check, Failure, Outcome, Reason},
-    text,
+    util::text,
 };
 
 /// Whether the model is called. A precheck that is itself broken must never pass for a quiet one.
@@ -28,9 +28,9 @@ pub fn command_outcome(check: &Check, reason: Reason) -> Outcome {
     match check.code {
         Some(0) => Outcome::Succeeded(check.output.clone()),
         _ if check.unknown => {
-            Outcome::because(Reason::Crash, format!("the {} was cut off, and is not run again", check.stage))
+            Outcome::ended(Reason::Crash, format!("the {} was cut off, and is not run again", check.stage))
         }
-        _ => Outcome::because(reason, format!("the {} failed: {}", check.stage, text::cut(&check.output, 1000))),
+        _ => Outcome::ended(reason, format!("the {} failed: {}", check.stage, text::cut(&check.output, 1000))),
     }
 }
 

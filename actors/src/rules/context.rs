@@ -6,7 +6,7 @@ use super::journal;
 use crate::{
     ports::{Message, Request, ToolSpec},
     records::{Call, Entry, Reply, Step, Stop},
-    text,
+    util::text,
 };
 
 const DROPPED: &str = "[old output dropped to save room]";
@@ -24,20 +24,32 @@ pub struct View<'a> {
     pub stale_replies: usize,
 }
 
-/// Tool output before the first step is dropped; turns before the second are summarised in the text.
-fn compaction(steps: &[Step]) -> (usize, usize, Option<&str>) {
-    steps.iter().fold((0, 0, None), |(dropped, summarised, text), step| match &step.entry {
-        Entry::Compacted { before, summary: Some(summary), .. } => {
-            (dropped.max(*before), *before, Some(summary.as_str()))
+/// How far a journal has been compacted.
+#[derive(Default)]
+struct Compacted<'a> {
+    /// Tool output before this step is dropped.
+    dropped: usize,
+    /// Turns before this step are in the summary.
+    summarised: usize,
+    summary: Option<&'a str>,
+}
+
+fn compaction(steps: &[Step]) -> Compacted<'_> {
+    let mut so_far = Compacted::default();
+    for step in steps {
+        let Entry::Compacted { before, summary, .. } = &step.entry else { continue };
+        so_far.dropped = so_far.dropped.max(*before);
+        if let Some(summary) = summary {
+            so_far.summarised = *before;
+            so_far.summary = Some(summary);
         }
-        Entry::Compacted { before, .. } => (dropped.max(*before), summarised, text),
-        _ => (dropped, summarised, text),
-    })
+    }
+    so_far
 }
 
 /// Every call has a result here, whatever the journal holds, because providers insist on it.
 pub fn view(steps: &[Step]) -> View<'_> {
-    let (dropped, summarised, summary) = compaction(steps);
+    let Compacted { dropped, summarised, summary } = compaction(steps);
     let current_input = journal::turn(steps).first().map(|step| step.index);
     let last_reply = steps.iter().rposition(|step| matches!(step.entry, Entry::Reply(_)));
     let mut view = View { system: "", messages: Vec::new(), stale_replies: 0 };
@@ -99,7 +111,12 @@ pub fn view(steps: &[Step]) -> View<'_> {
 }
 
 impl View<'_> {
-    pub fn replies(&self) -> usize {
+    /// Whether any reply still goes back with its reasoning.
+    pub fn has_reasoning(&self) -> bool {
+        self.stale_replies < self.replies()
+    }
+
+    fn replies(&self) -> usize {
         self.messages.iter().filter(|message| matches!(message, Message::Assistant(_))).count()
     }
 
@@ -152,7 +169,7 @@ pub fn summary_request(steps: &[Step], window: u64) -> View<'static> {
 pub fn summarised(steps: &[Step], reply: Reply) -> Entry {
     let summary = match reply.stop {
         Stop::Finished if !reply.text.trim().is_empty() => reply.text,
-        _ => text::cut(&format!("Already done:\n{}", journal::deeds(steps, 100).join("\n")), 2000),
+        _ => text::cut(&format!("Already done:\n{}", journal::calls_summary(steps, 100).join("\n")), 2000),
     };
     Entry::Compacted { before: steps.len(), summary: Some(summary), usage: reply.usage }
 }
@@ -169,7 +186,7 @@ pub enum Compaction {
 
 /// The mildest step that is left. Both cut at a reply or an input, so calls stay with their results.
 pub fn compact(steps: &[Step]) -> Option<Compaction> {
-    let (dropped, summarised, _) = compaction(steps);
+    let Compacted { dropped, summarised, .. } = compaction(steps);
     let before = steps.iter().rposition(|step| matches!(step.entry, Entry::Reply(_) | Entry::Input { .. }))?;
     let has_output = |step: &Step| matches!(&step.entry, Entry::Result(result) if result.output.len() > DROPPED.len());
     if steps[dropped.min(before)..before].iter().any(has_output) {

@@ -7,9 +7,9 @@ use tickd_config::InboxRules;
 
 use super::journal;
 use crate::{
-    records::{Entry, Event, EventState, Failure, Mark, Outcome, Reason, Step},
-    task::doubled,
-    text,
+    records::{CallEffect, Entry, Event, EventState, Failure, NotificationKind, Outcome, Reason, Step, Trigger},
+    util::text,
+    util::time::doubled,
 };
 
 /// An event or alert that has been passed on this often is not passed on again.
@@ -37,12 +37,16 @@ enum Fate {
 fn fate(event: &Event, outcome: &Outcome, steps: &[Step], rules: InboxRules) -> Fate {
     use Reason::*;
     let Some(failure) = outcome.failure() else {
-        let deferred = journal::marks(steps).find_map(|mark| match mark {
-            Mark::Deferred { events, reason } if events.contains(&event.id) => Some(format!("deferred: {reason}")),
+        let deferred = journal::effects(steps).find_map(|mark| match mark {
+            CallEffect::Deferred { events, reason } if events.contains(&event.id) => {
+                Some(format!("deferred: {reason}"))
+            }
             _ => None,
         });
         return match deferred {
-            None if rules.auto_archive && !journal::marks(steps).any(|mark| *mark == Mark::Archived) => Fate::Archive,
+            None if rules.auto_archive && !journal::effects(steps).any(|mark| *mark == CallEffect::Archived) => {
+                Fate::Archive
+            }
             why => Fate::Return { costs: true, why: why.unwrap_or("the tick ended without archiving it".into()) },
         };
     };
@@ -75,30 +79,43 @@ fn is_no_events_doing(failure: &Failure) -> bool {
         )
 }
 
+/// What a tick counts as started by, when this event wakes its agent.
+pub fn trigger_of(event: &Event) -> Trigger {
+    let tells_of_incident = NotificationKind::OF_INCIDENTS.iter().any(|kind| kind.word() == event.kind);
+    if event.source.starts_with(Event::FROM_AGENT) && tells_of_incident { Trigger::Alert } else { Trigger::Event }
+}
+
 /// Whether waiting events should not wake the agent again at once.
 pub fn next_would_fail_too(outcome: &Outcome, steps: &[Step]) -> bool {
     let failure = outcome.failure().filter(|_| !outcome.status().is_quiet());
     // These may be the provider's doing as well, and must not run through a whole inbox's attempts.
     let doubtful = |reason| matches!(reason, Reason::BadReply | Reason::ProviderError | Reason::ProviderRejected);
     failure.is_some_and(|failure| {
-        is_no_events_doing(failure) || doubtful(failure.reason) || journal::leased(steps).0.is_empty()
+        is_no_events_doing(failure) || doubtful(failure.reason) || journal::leased(steps).events.is_empty()
     })
 }
 
 /// A leased event as it is once its tick has ended.
-pub fn settle(event: &Event, outcome: &Outcome, steps: &[Step], rules: InboxRules, now: Timestamp) -> Event {
+pub fn after_tick(event: &Event, outcome: &Outcome, steps: &[Step], rules: InboxRules, now: Timestamp) -> Event {
     let mut settled = event.clone();
-    let (costs, dead, why) = match fate(event, outcome, steps, rules) {
+    let why = match fate(event, outcome, steps, rules) {
         Fate::Archive => return Event { state: EventState::Archived { at: now }, ..settled },
-        Fate::Return { costs, why } => (costs, costs && event.attempts + 1 >= rules.max_attempts, why),
-        Fate::Bury(why) => (true, true, why),
+        Fate::Return { costs, why } => {
+            settled.attempts += u32::from(costs);
+            let until = now + doubled(rules.retry_delay, event.returns, LONGEST_DELAY);
+            let is_spent = costs && settled.attempts >= rules.max_attempts;
+            settled.state = if is_spent { EventState::Dead } else { EventState::Returned { until } };
+            why
+        }
+        Fate::Bury(why) => {
+            settled.attempts += 1;
+            settled.state = EventState::Dead;
+            why
+        }
     };
-    let until = now + doubled(rules.retry_delay, event.returns, LONGEST_DELAY);
-    settled.state = if dead { EventState::Dead } else { EventState::Returned { until } };
-    settled.attempts += u32::from(costs);
     settled.returns += 1;
     settled.error = Some(text::line(&why, 500));
-    let done: Vec<_> = event.earlier.iter().cloned().chain(journal::deeds(steps, 200)).collect();
+    let done: Vec<_> = event.earlier.iter().cloned().chain(journal::calls_summary(steps, 200)).collect();
     settled.earlier = (!done.is_empty()).then(|| text::cut(&done.join("\n"), 3000));
     settled
 }

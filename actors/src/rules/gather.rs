@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::records::{Delivery, Letter, WORKSPACE};
+use crate::records::{Delivery, Notification, WORKSPACE};
 
-/// Letters are gathered until none has come for this long, which covers the spread of the agents' retries.
+/// Notifications are gathered until none has come for this long, which covers the spread of the agents' retries.
 const QUIET: Duration = Duration::from_secs(5);
 const LONGEST: Duration = Duration::from_secs(60);
 
 /// The deliveries at the head of a lane that say the same of different agents.
 pub fn alike(lane: &[Delivery]) -> &[Delivery] {
     let Some(head) = lane.first() else { return lane };
-    let is_alike = |other: &&Delivery| other.letter.kind == head.letter.kind && other.letter.key == head.letter.key;
+    let is_alike = |other: &&Delivery| {
+        other.notification.kind == head.notification.kind && other.notification.key == head.notification.key
+    };
     &lane[..lane.iter().take_while(is_alike).count()]
 }
 
@@ -25,13 +27,13 @@ pub fn send_at(alike: &[Delivery]) -> Option<Timestamp> {
 /// it names more agents.
 pub fn joined(alike: &[Delivery], most_bytes: usize) -> Option<Delivery> {
     let last = alike.last()?.clone();
-    let mut agents: Vec<_> = alike.iter().map(|delivery| delivery.letter.agent.as_str()).collect();
+    let mut agents: Vec<_> = alike.iter().map(|delivery| delivery.notification.agent.as_str()).collect();
     agents.sort_unstable();
     agents.dedup();
     if agents.len() == 1 {
         return Some(last);
     }
-    let example = format!("\nFor {}, {}", last.letter.agent, last.letter.text);
+    let example = format!("\nFor {}, {}", last.notification.agent, last.notification.text);
     let room = most_bytes.saturating_sub(example.len() + 80);
     let mut used = 0;
     let fitting = agents.iter().take_while(|agent| {
@@ -43,8 +45,9 @@ pub fn joined(alike: &[Delivery], most_bytes: usize) -> Option<Delivery> {
     if named < agents.len() {
         text += &format!(" and {} more, which `tickd alerts` lists", agents.len() - named);
     }
-    let letter = Letter { agent: WORKSPACE.into(), session: None, text: text + &example, ..last.letter.clone() };
-    Some(Delivery { letter, ..last })
+    let notification =
+        Notification { agent: WORKSPACE.into(), session: None, text: text + &example, ..last.notification.clone() };
+    Some(Delivery { notification, ..last })
 }
 
 #[cfg(test)]
@@ -52,12 +55,12 @@ mod tests {
     use uuid::Uuid;
 
     use super::*;
-    use crate::records::Target;
+    use crate::records::{NotificationKind, Target};
 
     fn alert(agent: usize, second: u64) -> Delivery {
-        let letter = Letter { agent: format!("agent{agent:03}"), kind: "alert".into(), ..Letter::default() };
+        let notification = Notification::new(&format!("agent{agent:03}"), NotificationKind::Alert, "");
         let at = Timestamp::UNIX_EPOCH + Duration::from_secs(second);
-        Delivery::new(Uuid::nil(), Target::Sink("s".into()), letter, at)
+        Delivery::new(Uuid::nil(), Uuid::nil(), Target::Sink("s".into()), notification, at)
     }
 
     #[test]
@@ -70,7 +73,7 @@ mod tests {
     #[test]
     fn names_that_do_not_fit_are_counted() {
         let lane: Vec<_> = (0..500).map(|agent| alert(agent, 0)).collect();
-        let text = joined(&lane, 1700).unwrap().letter.text;
+        let text = joined(&lane, 1700).unwrap().notification.text;
         assert!(
             text.len() <= 1700 && text.starts_with("500 agents: agent000, ") && text.contains("and 340 more"),
             "{text}"

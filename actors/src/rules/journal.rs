@@ -3,9 +3,10 @@
 use tickd_config::Mask;
 use uuid::Uuid;
 
+use super::grammar::{CallState, Position};
 use crate::{
-    records::{Call, Check, Entry, Mark, Reason, Reply, Stage, Step, ToolResult, Usage},
-    text,
+    records::{Call, CallEffect, Check, Entry, IncidentKey, Reason, Reply, Stage, Step, ToolResult, Usage},
+    util::text,
 };
 
 /// The steps since the last input, over which limits count. For a tick, all of them.
@@ -37,9 +38,9 @@ pub fn rounds(steps: &[Step]) -> Vec<Round<'_>> {
     rounds
 }
 
-pub fn marks(steps: &[Step]) -> impl Iterator<Item = &Mark> {
+pub fn effects(steps: &[Step]) -> impl Iterator<Item = &CallEffect> {
     steps.iter().filter_map(|step| match &step.entry {
-        Entry::Result(result) => result.mark.as_ref(),
+        Entry::Result(result) => result.effect.as_ref(),
         _ => None,
     })
 }
@@ -51,12 +52,33 @@ pub fn checks(steps: &[Step], stage: Stage) -> impl Iterator<Item = &Check> {
     })
 }
 
-/// The events that a tick was given, and how many hops the furthest-travelled of them has made.
-pub fn leased(steps: &[Step]) -> (&[Uuid], u32) {
+/// The events that a tick was given.
+#[derive(Default)]
+pub struct Leased<'a> {
+    pub events: &'a [Uuid],
+    /// Of the furthest-travelled of them.
+    pub hops: u32,
+}
+
+pub fn leased(steps: &[Step]) -> Leased<'_> {
     match steps.first().map(|step| &step.entry) {
-        Some(Entry::Leased { events, hops }) => (events, *hops),
-        _ => (&[], 0),
+        Some(Entry::Leased { events, hops }) => Leased { events, hops: *hops },
+        _ => Leased::default(),
     }
+}
+
+pub fn first_input(steps: &[Step]) -> Option<&str> {
+    steps.iter().find_map(|step| match &step.entry {
+        Entry::Input { text } => Some(text.as_str()),
+        _ => None,
+    })
+}
+
+pub fn source_error(steps: &[Step]) -> Option<&str> {
+    steps.iter().find_map(|step| match &step.entry {
+        Entry::SourceFailed { error } => Some(error.as_str()),
+        _ => None,
+    })
 }
 
 /// Whether the model has read the mask's marker in the place of a secret.
@@ -70,52 +92,51 @@ pub fn has_hidden_a_secret(steps: &[Step]) -> bool {
 }
 
 /// The keys of the incidents that a session has raised while it ran.
-pub fn alerted(steps: &[Step]) -> impl Iterator<Item = &str> {
+pub fn alerted(steps: &[Step]) -> impl Iterator<Item = IncidentKey> {
     steps.iter().filter_map(|step| match &step.entry {
-        Entry::Result(ToolResult { mark: Some(Mark::Alerted(key)), .. }) => Some(key.as_str()),
-        Entry::Unanswered { alerted, .. } => alerted.map(Reason::word),
-        Entry::SourceFailed { .. } => Some(Reason::Source.word()),
+        Entry::Result(ToolResult { effect: Some(CallEffect::Alerted(key)), .. }) => Some(key.clone()),
+        Entry::Unanswered { alerted, .. } => alerted.map(IncidentKey::Failure),
+        Entry::SourceFailed { .. } => Some(IncidentKey::Failure(Reason::Source)),
         _ => None,
     })
 }
 
 /// What was spent. A call that nothing answered counts at its estimate.
 pub fn usage(steps: &[Step]) -> Usage {
-    let spent = |(index, step): (usize, &Step)| match (&step.entry, steps.get(index + 1).map(|next| &next.entry)) {
-        (
-            Entry::Calling { .. },
-            Some(
-                Entry::Reply(_) | Entry::Compacted { summary: Some(_), .. } | Entry::Unanswered { refunded: true, .. },
-            ),
-        ) => None,
-        (
-            Entry::Calling { estimate: usage } | Entry::Compacted { usage, .. } | Entry::Reply(Reply { usage, .. }),
-            _,
-        ) => Some(*usage),
-        (Entry::Result(ToolResult { mark: Some(Mark::Spent(usage)), .. }), _) => Some(*usage),
-        _ => None,
-    };
-    steps.iter().enumerate().filter_map(spent).sum()
+    let mut spent = Usage::default();
+    let mut estimate = None;
+    for step in steps {
+        let unanswered = estimate.take().unwrap_or_default();
+        spent = spent
+            + match &step.entry {
+                Entry::Reply(Reply { usage, .. }) | Entry::Compacted { summary: Some(_), usage, .. } => *usage,
+                Entry::Unanswered { usage: Some(usage), .. } => *usage,
+                Entry::Unanswered { refunded: true, .. } => Usage::default(),
+                Entry::Result(ToolResult { effect: Some(CallEffect::Spent(by_delegate)), .. }) => *by_delegate,
+                _ => unanswered,
+            };
+        if let Entry::Calling { estimate: next } = step.entry {
+            estimate = Some(next);
+        }
+    }
+    spent + estimate.unwrap_or_default()
 }
 
 /// A line for each call that ran or may have, with about `width` bytes each of its arguments and its output.
-pub fn deeds(steps: &[Step], width: usize) -> Vec<String> {
-    let in_flight =
-        steps.last().is_some_and(|step| matches!(step.entry, Entry::Began(Stage::Tool) | Entry::Delegated { .. }));
-    let rounds = rounds(steps);
-    let mut calls = rounds.iter().flat_map(Round::pairs);
+pub fn calls_summary(steps: &[Step], width: usize) -> Vec<String> {
     let say = |call: &Call, output: &str| {
         format!("{}({}) -> {}", call.name, text::line(&call.arguments, width), text::line(output, width))
     };
     let mut lines = Vec::new();
-    for (call, result) in calls.by_ref() {
-        match result {
-            Some(result) if result.mark == Some(Mark::Refused) => {}
-            Some(result) => lines.push(say(call, &result.output)),
-            None => {
-                lines.extend(in_flight.then(|| say(call, "cut off; its effect is unknown")));
-                break;
+    for (call, result) in rounds(steps).iter().flat_map(Round::pairs) {
+        let Some(result) = result else {
+            if matches!(Position::of(steps).call_state(), Some(CallState::Begun | CallState::Delegated { .. })) {
+                lines.push(say(call, "cut off; its effect is unknown"));
             }
+            break;
+        };
+        if result.effect != Some(CallEffect::Refused) {
+            lines.push(say(call, &result.output));
         }
     }
     lines

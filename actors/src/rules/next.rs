@@ -3,12 +3,13 @@
 use tickd_config::Limits;
 
 use super::{
+    grammar::{CallState, Position},
     journal::{self, Round},
     markup,
 };
 use crate::{
-    records::{Call, Entry, Mark, Outcome, Reason, Reply, Stage, Step, Stop},
-    text,
+    records::{Call, CallEffect, Entry, Outcome, Reason, Reply, Stage, Step, Stop},
+    util::text,
 };
 
 const MAX_CORRECTIONS: usize = 2;
@@ -16,7 +17,7 @@ const MAX_CORRECTIONS: usize = 2;
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Think,
-    Act(Call),
+    Act(Call, CallState),
     Tell(String),
     Postcheck,
     End(Outcome),
@@ -25,7 +26,7 @@ pub enum Next {
 pub fn next(steps: &[Step], limits: &Limits, tools: &[&str], has_postcheck: bool) -> Next {
     let turn = journal::turn(steps);
     let rounds = journal::rounds(turn);
-    let end = |reason, error: &str| Next::End(Outcome::because(reason, error));
+    let end = |reason, error: &str| Next::End(Outcome::ended(reason, error));
     let think = || match rounds.len() {
         count if count < limits.max_iterations => Next::Think,
         count => end(
@@ -42,11 +43,11 @@ pub fn next(steps: &[Step], limits: &Limits, tools: &[&str], has_postcheck: bool
         Stop::Refused => return end(Reason::Refused, &format!("the model refused: {}", text::line(&reply.text, 300))),
         Stop::Finished | Stop::BrokenCall => {}
     }
-    if let Some(Mark::GaveUp(why)) = round.results.last().and_then(|result| result.mark.as_ref()) {
+    if let Some(CallEffect::GaveUp(why)) = round.results.last().and_then(|result| result.effect.as_ref()) {
         return end(Reason::GaveUp, why);
     }
     if let Some(call) = reply.calls.get(round.results.len()) {
-        return Next::Act(call.clone());
+        return Next::Act(call.clone(), Position::of(turn).call_state().cloned().unwrap_or(CallState::Fresh));
     }
     if !reply.calls.is_empty() {
         return stuck(&rounds, limits).map_or_else(think, |how| end(Reason::Loop, &how));
@@ -86,7 +87,7 @@ pub fn next(steps: &[Step], limits: &Limits, tools: &[&str], has_postcheck: bool
 /// How the model is going round in circles, if it is. Calls whose results change are progress.
 fn stuck(rounds: &[Round<'_>], limits: &Limits) -> Option<String> {
     let refused = |round: &&Round<'_>| {
-        !round.results.is_empty() && round.results.iter().all(|result| result.mark == Some(Mark::Refused))
+        !round.results.is_empty() && round.results.iter().all(|result| result.effect == Some(CallEffect::Refused))
     };
     let refusals = rounds.iter().rev().take_while(refused).count();
     let last = rounds.last()?;

@@ -1,15 +1,16 @@
 //! What a session says to the model first.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use serde_json::json;
-use tickd_config::{Agent, duration};
+use tickd_config::Agent;
 
-use super::slots::{GRACE, since};
+use super::{journal, slots::GRACE};
 use crate::{
-    records::{Event, Mode, Note, Session},
-    text,
+    records::{Event, Mode, Note, Session, Step},
+    util::{
+        text,
+        time::{elapsed, in_whole_seconds},
+    },
 };
 
 const DAEMON_MODE: &str = "You run unattended: nobody can answer questions. Do the work with your tools, then reply with \
@@ -55,8 +56,8 @@ pub fn context(agent: &Agent, session: &Session, given: &Context<'_>, now: Times
         at.to_zoned_datetime(agent.schedule.zone.clone()).strftime("%A %Y-%m-%d %H:%M:%S %:z").to_string()
     };
     let mut parts = vec![format!("Time: {}", local(now))];
-    if let Some(slot) = session.scheduled_for().filter(|slot| since(*slot, now) > GRACE + agent.schedule.jitter) {
-        let late = duration::show(Duration::from_secs(since(slot, now).as_secs()));
+    if let Some(slot) = session.scheduled_for().filter(|slot| elapsed(*slot, now) > GRACE + agent.schedule.jitter) {
+        let late = in_whole_seconds(elapsed(slot, now));
         parts.push(format!("This run is {late} late: it was due {}.", local(slot)));
     }
     if !given.notes.is_empty() {
@@ -77,6 +78,14 @@ pub fn context(agent: &Agent, session: &Session, given: &Context<'_>, now: Times
         ));
     }
     parts.join("\n\n")
+}
+
+/// What a later extraction of facts is shown of a tick.
+pub fn digest(events: &[Event], steps: &[Step], result: &str) -> String {
+    let mut lines: Vec<_> = events.iter().map(|event| text::line(&event_line(event, 8000), 600)).collect();
+    lines.extend(journal::calls_summary(steps, 300));
+    lines.push(format!("Result: {result}"));
+    text::cut(&lines.join("\n"), 6000)
 }
 
 pub fn note_line(note: &Note, width: usize) -> String {

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tickd_config::{OnCrash, Retry, duration};
+use tickd_config::{OnCrash, Retry};
 
-use super::slots::since;
-use crate::records::{Failure, Reason, Session, Trigger};
+use crate::{
+    records::{Failure, Reason, Session, Trigger},
+    util::time::{elapsed, in_whole_seconds},
+};
 
 const MAX_CRASHES: u32 = 3;
 const MAX_DOWNTIME: Duration = Duration::from_secs(3600);
@@ -18,7 +20,7 @@ pub fn after_crash(crashes: u32, down: Duration, on_crash: OnCrash) -> Option<Fa
     } else if crashes >= MAX_CRASHES {
         Some(Failure::new(Reason::Crash, format!("it was cut off {crashes} times, so it is not resumed again")))
     } else if down > MAX_DOWNTIME {
-        let down = duration::show(Duration::from_secs(down.as_secs()));
+        let down = in_whole_seconds(down);
         Some(Failure::new(
             Reason::Downtime,
             format!("the server was down for {down}, too long to go on where it stopped"),
@@ -43,5 +45,5 @@ pub fn retry_at(
 
 /// Whether a retry that was planned for `at` has lost its chance.
 pub fn is_too_late(at: Timestamp, next_slot: Option<Timestamp>, now: Timestamp) -> bool {
-    next_slot.is_some_and(|next| next <= now) || since(at, now) > MAX_DOWNTIME
+    next_slot.is_some_and(|next| next <= now) || elapsed(at, now) > MAX_DOWNTIME
 }

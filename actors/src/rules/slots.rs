@@ -1,14 +1,14 @@
 //! What becomes of the slots that have fallen due.
 
-use std::{
-    hash::{DefaultHasher, Hash, Hasher},
-    time::Duration,
-};
+use std::time::Duration;
 
 use jiff::Timestamp;
-use tickd_config::{Slots, Timing};
+use tickd_config::{Slots, StableHash, Timing};
 
-use crate::records::{Daemon, Phase, Session};
+use crate::{
+    records::{Daemon, Phase, Session},
+    util::time::elapsed,
+};
 
 /// A slot that a running server gets to within this time is on time, even with `catch_up: 0s`.
 pub const GRACE: Duration = Duration::from_secs(30);
@@ -16,21 +16,15 @@ pub const GRACE: Duration = Duration::from_secs(30);
 /// A cursor further ahead than this means that the clock was wrong.
 pub const FAR_AHEAD: Duration = Duration::from_secs(3600);
 
-/// How long after `earlier` it is; zero if it is not.
-pub fn since(earlier: Timestamp, now: Timestamp) -> Duration {
-    now.duration_since(earlier).try_into().unwrap_or_default()
-}
-
 /// When a slot fires. The jitter is the same after a restart, and never reaches the next slot.
 pub fn fire_time(daemon: &Daemon, slot: Timestamp, jitter: Duration) -> Timestamp {
     if jitter.is_zero() {
         return slot;
     }
     let next = daemon.timing.as_ref().and_then(|timing| timing.next_after(slot, daemon.anchor));
-    let room = next.map_or(jitter, |next| jitter.min(since(slot, next).mul_f64(0.9)));
-    let mut hasher = DefaultHasher::new();
-    (&daemon.agent, slot.as_millisecond()).hash(&mut hasher);
-    slot + Duration::from_millis(hasher.finish() % (room.as_millis() as u64).max(1))
+    let room = next.map_or(jitter, |next| jitter.min(elapsed(slot, next).mul_f64(0.9)));
+    let hash = StableHash::default().text(&daemon.agent).bytes(slot.as_millisecond().to_le_bytes()).finish();
+    slot + Duration::from_millis(hash % (room.as_millis() as u64).max(1))
 }
 
 /// The slots past the cursor whose time to fire has come.
@@ -46,7 +40,7 @@ pub fn all_but_last(daemon: &Daemon, slots: Slots) -> Option<Slots> {
 
 /// Whether the latest due slot, which was to fire at `fire`, still runs.
 pub fn still_runs(fire: Timestamp, awake_since: Timestamp, catch_up: Duration, now: Timestamp) -> bool {
-    let late = since(fire, now);
+    let late = elapsed(fire, now);
     fire >= awake_since && late <= GRACE || !catch_up.is_zero() && late <= catch_up
 }
 
@@ -69,7 +63,7 @@ pub fn retime(daemon: &mut Daemon, timing: Option<&Timing>, now: Timestamp) {
 }
 
 /// `earlier` grown by `later`, if they are consecutive slots that did not run for one reason.
-pub fn fold(earlier: &Session, later: &Session) -> Option<Session> {
+pub fn join(earlier: &Session, later: &Session) -> Option<Session> {
     let reason = |session: &Session| Some(session.outcome()?.failure()?.reason);
     let ((first, end), (_, last)) = (earlier.slots?, later.slots?);
     let Phase::Ended { .. } = later.phase else { return None };

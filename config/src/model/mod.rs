@@ -10,5 +10,5 @@ mod table;
 pub use habits::{Habit, Habits};
 pub use name::{ModelRef, SUGGESTED_MODEL};
 pub use options::{ModelOptions, Reasoning, Sees};
-pub use provider::{Api, Provider};
+pub use provider::Provider;
 pub use table::Listing;

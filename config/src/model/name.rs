@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Habit, Habits, Listing};
+use super::{Habit, Habits, Listing, provider::ANTHROPIC};
 use crate::{Price, Settings, problem::suggest};
 
 /// The model that hints, the starter workspace and the help name.
@@ -89,10 +89,14 @@ impl ModelRef {
         let Some(own) = settings.prices.get(&self.to_string()).or(settings.prices.get(&plain_name)) else {
             return listed;
         };
-        // A cache rate that is left out keeps the proportion that the table has.
+        // A cache rate that is left out keeps the proportion that the table has, or else the one usual for the API.
+        let is_anthropic =
+            settings.providers.get(&self.provider).is_some_and(|provider| provider.api.kind == ANTHROPIC);
+        let usual =
+            is_anthropic.then_some(Price { input: 1.0, output: 1.0, cache_read: Some(0.1), cache_write: Some(1.25) });
         let scale = |rate: fn(&Price) -> Option<f64>| {
-            let listed = listed.filter(|listed| listed.input > 0.0)?;
-            Some(own.input * rate(&listed)? / listed.input)
+            let pattern = listed.filter(|listed| listed.input > 0.0).or(usual)?;
+            Some(own.input * rate(&pattern)? / pattern.input)
         };
         Some(Price {
             cache_read: own.cache_read.or(scale(|price| price.cache_read)),

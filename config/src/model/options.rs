@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use super::{ModelRef, SUGGESTED_MODEL};
-use crate::{Settings, duration, section::Section};
+use crate::{Settings, duration, read::section::Section};
 
 const UNLISTED_WINDOW: u64 = 128_000;
 

@@ -3,18 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::{Habit, Habits};
-use crate::{Secrets, connections::url, section::Section};
+use crate::{Adapter, Kind, Secrets, read::section::Section, url};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Api {
-    OpenAi,
-    Responses,
-    Anthropic,
-}
+/// The wire formats that built-in providers speak, by their names in the catalog.
+const CHAT: &str = "openai";
+const RESPONSES: &str = "responses";
+pub(super) const ANTHROPIC: &str = "anthropic";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Provider {
-    pub api: Api,
+    pub api: Adapter,
     /// Empty for a built-in provider that has no address until the user gives one.
     pub base_url: String,
     /// The one model that its address stands for, if it was given as an Azure deployment's.
@@ -35,22 +33,20 @@ struct BuiltIn {
     url: &'static str,
     /// What follows the host, where `NAME_API_BASE` is by custom the host alone.
     path: &'static str,
-    /// At its own address, and at any other.
-    api: (Api, Api),
+    api: &'static str,
+    /// At an address other than its own.
+    api_elsewhere: &'static str,
     key_optional: bool,
     habits: &'static [Habit],
 }
 
 const fn usual(names: &'static [&'static str], url: &'static str, habits: &'static [Habit]) -> BuiltIn {
-    BuiltIn { names, url, path: "", api: (Api::OpenAi, Api::OpenAi), key_optional: false, habits }
+    BuiltIn { names, url, path: "", api: CHAT, api_elsewhere: CHAT, key_optional: false, habits }
 }
 
 const BUILT_IN: [BuiltIn; 14] = [
-    BuiltIn { api: (Api::Anthropic, Api::Anthropic), ..usual(&["anthropic"], "https://api.anthropic.com", &[]) },
-    BuiltIn {
-        api: (Api::Responses, Api::OpenAi),
-        ..usual(&["openai"], "https://api.openai.com/v1", &[Habit::NewLimitName])
-    },
+    BuiltIn { api: ANTHROPIC, api_elsewhere: ANTHROPIC, ..usual(&["anthropic"], "https://api.anthropic.com", &[]) },
+    BuiltIn { api: RESPONSES, ..usual(&["openai"], "https://api.openai.com/v1", &[Habit::NewLimitName]) },
     usual(
         &["openrouter"],
         "https://openrouter.ai/api/v1",
@@ -83,7 +79,8 @@ impl BuiltIn {
     }
 
     /// `address` is the one in `tickd.yaml`, which is used as it is written.
-    fn provider(&self, name: &str, address: Option<String>, secrets: &Secrets) -> Provider {
+    fn provider(&self, name: &str, address: Option<String>, s: &mut Section<'_>) -> Provider {
+        let secrets = s.secrets();
         let given = secrets.get(&variable(name, "BASE_URL")).or(secrets.get(&variable(name, "API_BASE")));
         let given = given.map(str::trim).filter(|_| address.is_none());
         let deployment = given.and_then(|url| url.split_once("/openai/deployments/")).filter(|_| !self.path.is_empty());
@@ -93,7 +90,7 @@ impl BuiltIn {
         let mut key_env: Vec<_> = [name].iter().chain(self.names).map(|name| variable(name, "API_KEY")).collect();
         key_env.dedup();
         Provider {
-            api: if at_home { self.api.0 } else { self.api.1 },
+            api: Kind::choose(&s.catalog().apis, s, "api", Some(if at_home { self.api } else { self.api_elsewhere })),
             base_url,
             deployment: deployment.and_then(|(_, rest)| rest.split(['/', '?']).next()).map(String::from),
             key_env,
@@ -116,41 +113,41 @@ impl BuiltIn {
 }
 
 impl Provider {
-    pub(crate) fn read_all(root: &mut Section<'_>, secrets: &Secrets) -> BTreeMap<String, Self> {
+    pub(crate) fn read_all(root: &mut Section<'_>) -> BTreeMap<String, Self> {
         let mut all = BTreeMap::new();
         for known in &BUILT_IN {
-            all.extend(known.names.iter().map(|name| (name.to_string(), known.provider(name, None, secrets))));
+            all.extend(
+                known.names.iter().map(|name| (name.to_string(), known.provider(name, None, &mut root.empty()))),
+            );
         }
-        let own = root.entries("providers", |name, s| Self::read(&name.to_lowercase(), s, secrets));
+        let own = root.entries("providers", |name, s| Self::read(&name.to_lowercase(), s));
         all.extend(own.into_iter().map(|(name, provider)| (name.to_lowercase(), provider)));
         all
     }
 
-    fn read(name: &str, s: &mut Section<'_>, secrets: &Secrets) -> Self {
+    fn read(name: &str, s: &mut Section<'_>) -> Self {
         let address = s.parsed("base_url", url);
         let mut provider = match BuiltIn::named(name) {
-            Some(known) => known.provider(name, address, secrets),
+            Some(known) => known.provider(name, address, s),
             None => {
                 if s.value("base_url").is_none() {
                     s.error("base_url", "is missing; give the provider's address, as in http://127.0.0.1:8080/v1");
                 }
-                Self::at(address.unwrap_or_default())
+                Self::at(address.unwrap_or_default(), Kind::choose(&s.catalog().apis, s, "api", None))
             }
         };
         if let Some(variable) = s.text("api_key_env") {
             provider.key_env.insert(0, variable);
             provider.key_optional = false;
         }
-        let apis = [("openai", Api::OpenAi), ("responses", Api::Responses), ("anthropic", Api::Anthropic)];
-        provider.api = s.choice("api", &apis).unwrap_or(provider.api);
         provider.stream = s.flag("stream").unwrap_or(provider.stream);
         provider.max_concurrent = s.count("max_concurrent", 1..=100_000).map(|count| count as usize);
         provider
     }
 
-    fn at(base_url: String) -> Self {
+    fn at(base_url: String, api: Adapter) -> Self {
         Self {
-            api: Api::OpenAi,
+            api,
             base_url,
             deployment: None,
             key_env: Vec::new(),

@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, fmt, path::Path};
 pub use mask::Mask;
 
 use self::dotenv::{BadLine, Fault};
-use crate::{Problem, read_text, section::Section, source::Source};
+use crate::{Problem, load::layout::DOT_ENV, read::file_text::FileText, read::section::Section, read_text};
 
 /// The value that a name has in each place. A later field wins over an earlier one.
 #[derive(Clone, Default)]
@@ -31,12 +31,12 @@ pub(crate) struct MaskRules {
 }
 
 impl MaskRules {
-    pub fn read(mut s: Section<'_>, secrets: &Secrets) -> Self {
+    pub fn read(mut s: Section<'_>) -> Self {
         let rules = Self { plain: s.texts("plain"), masked: s.texts("masked") };
         for name in &rules.masked {
             if rules.plain.contains(name) {
                 s.error("plain", format!("{name} is under `masked` too; keep it in one list"));
-            } else if secrets.get(name).is_some_and(|value| !can_be_masked(value)) {
+            } else if s.secrets().get(name).is_some_and(|value| !can_be_masked(value)) {
                 s.warn("masked", format!("{name} is under six characters, so it cannot be masked; make it longer"));
             }
         }
@@ -53,10 +53,10 @@ fn problem(file: &str, bad: BadLine) -> Problem {
 }
 
 fn read_dot_env(root: &Path, environment: &[(String, String)]) -> Result<Vec<(String, String)>, Problem> {
-    let text = Source::read_optional(root, ".env")?.unwrap_or_default().text;
+    let text = FileText::read_optional(root, DOT_ENV)?.unwrap_or_default().text;
     let mut pairs: Vec<(String, String)> = Vec::new();
     for line in dotenv::parse(&text) {
-        let binding = line.map_err(|bad| problem(".env", bad))?;
+        let binding = line.map_err(|bad| problem(DOT_ENV, bad))?;
         let lookup = |name: &str| {
             let mut known = environment.iter().chain(pairs.iter().rev());
             known.find(|(other, _)| other == name).map(|(_, value)| value.as_str())

@@ -7,13 +7,14 @@ use tickd_actors::{
     ports::ModelError,
     records::{Call, Reply, Stop, Usage},
 };
-use tickd_config::Habit;
+use tickd_config::{Habit, Section};
 
 use super::{
     errors,
+    responses::Responses,
     wire::{self, Assembly, Plan, RetoldCall, Turn, Wire, count, items, text},
 };
-use crate::http;
+use crate::net;
 
 /// Each `finish_reason` that is known, in lower case. Gemini adds a cause after a colon.
 const ENDINGS: [(Stop, &[&str]); 3] = [
@@ -22,11 +23,20 @@ const ENDINGS: [(Stop, &[&str]); 3] = [
     (Stop::Refused, &["content_filter", "safety", "recitation", "refusal"]),
 ];
 
-pub struct Chat;
+struct Chat;
+
+pub fn read(_: &mut Section<'_>) -> Option<Box<dyn Wire>> {
+    Some(Box::new(Chat))
+}
 
 impl Wire for Chat {
+    fn gives_way_to(&self, plan: &Plan<'_>) -> Option<&'static dyn Wire> {
+        let needs_responses = plan.has(Habit::NeedsResponses) && !plan.has(Habit::LacksResponses);
+        if needs_responses || plan.request.model.asks_for_responses() { Some(&Responses) } else { None }
+    }
+
     fn url(&self, base: &str) -> String {
-        http::join(base, "/chat/completions")
+        net::join(base, "/chat/completions")
     }
 
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {

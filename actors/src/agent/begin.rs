@@ -1,0 +1,162 @@
+//! Before the worker: events, the instruction and the precheck decide whether there is anything to do.
+
+use tickd_config::{Agent, PromptWhen, Workspace};
+
+use super::{intake, recall::recall, run::Run};
+use crate::{
+    ledger::Tx,
+    ports::{Host, Interrupt},
+    records::{
+        Entry, Event, EventShelf, EventState, Failure, IncidentKey, Mode, Outcome, Reason, Session, Stage, Trigger,
+    },
+    rules::{checks, events, incidents::NewIncident, journal, prompt},
+    util::text,
+};
+
+/// What the agent's files tell it to do on this tick, read afresh.
+pub(super) async fn instruction(
+    host: &dyn Host,
+    workspace: &Workspace,
+    agent: &Agent,
+    has_events: bool,
+) -> Result<String, Failure> {
+    let schedule = &agent.schedule;
+    if has_events && schedule.prompt_when == PromptWhen::Idle {
+        return Ok(String::new());
+    }
+    let mut parts = Vec::from_iter(schedule.prompt.clone());
+    if let Some(heartbeat) = &schedule.heartbeat {
+        let failed =
+            |why: String| Failure::new(Reason::HeartbeatFile, format!("{} cannot be read: {why}", heartbeat.path));
+        match host.read(&workspace.root.join(&heartbeat.path)).await.map_err(|error| failed(error.to_string()))? {
+            Some(text) if prompt::is_blank(&text) => {}
+            Some(text) => parts.push(text.trim().into()),
+            None if !heartbeat.optional => return Err(failed("it does not exist".into())),
+            None if parts.is_empty() => parts.push(prompt::DEFAULT_INSTRUCTION.into()),
+            None => {}
+        }
+    }
+    Ok(parts.join("\n\n").replace("$PROJECT_ROOT", &workspace.root.to_string_lossy()))
+}
+
+/// What a prompt is made of, but for memory.
+#[derive(Default)]
+struct Briefing {
+    events: Vec<Event>,
+    instruction: String,
+    precheck: Option<String>,
+    last_result: Option<String>,
+    /// What notes are recalled by.
+    topic: String,
+}
+
+impl Run<'_> {
+    /// Ends with the prompt in the journal, or with the reason why no model is needed.
+    pub(super) async fn begin(&mut self) -> Result<(), Interrupt> {
+        let briefing = if self.assignment.session.mode == Mode::Daemon {
+            self.brief_tick().await?
+        } else {
+            Briefing { topic: journal::first_input(&self.steps).unwrap_or_default().into(), ..Briefing::default() }
+        };
+        let given = prompt::Context {
+            notes: &recall(self.needs(), &self.agent, &briefing.topic).await?,
+            last_result: briefing.last_result.as_deref(),
+            precheck: briefing.precheck.as_deref(),
+            events: &briefing.events,
+        };
+        let session = &self.assignment.session;
+        let context = prompt::context(&self.agent, session, &given, self.ledger().now());
+        self.push(Entry::Prompt {
+            system: prompt::system(&self.agent, session.mode),
+            context,
+            instruction: briefing.instruction,
+        })
+    }
+
+    async fn brief_tick(&mut self) -> Result<Briefing, Interrupt> {
+        let events = self.lease().await?;
+        let has_events = !events.is_empty();
+        let workspace = &self.assignment.context.workspace;
+        let instruction = instruction(&*self.needs().host, workspace, &self.agent, has_events).await?;
+        if !has_events && instruction.is_empty() && self.agent.precheck.is_none() {
+            return Err(self.idle(Reason::NothingToDo, "there were no events and no instruction"));
+        }
+        let precheck = self.precheck(has_events).await?;
+        let gist = |event: &Event| format!("{} {} ", event.summary, text::line(&event.payload.to_string(), 300));
+        let topic = events.iter().map(gist).collect::<String>() + &instruction;
+        Ok(Briefing { events, instruction, precheck, last_result: self.last_result().await?, topic })
+    }
+
+    async fn last_result(&self) -> Result<Option<String>, Interrupt> {
+        let Some(id) = self.assignment.last_success.filter(|_| self.agent.memory.recall) else { return Ok(None) };
+        Ok(match self.ledger().get::<Session>(id).await?.as_ref().and_then(Session::outcome) {
+            Some(Outcome::Succeeded(result)) => Some(result.clone()),
+            _ => None,
+        })
+    }
+
+    /// A source that could not be read is not an empty one.
+    fn idle(&self, reason: Reason, why: &str) -> Interrupt {
+        match journal::source_error(&self.steps) {
+            Some(error) => Failure::new(Reason::Source, error).into(),
+            None => Failure::new(reason, why).into(),
+        }
+    }
+
+    /// The tick's events. After a resume, those that it already holds.
+    pub(super) async fn lease(&mut self) -> Result<Vec<Event>, Interrupt> {
+        if !self.steps.is_empty() {
+            return Ok(self.ledger().events_by_ids(journal::leased(&self.steps).events).await?);
+        }
+        let looked = intake::look_at_sources(self.ledger(), &self.needs().requests, &self.agent).await;
+        let batch = self.lease_batch().await?;
+        if let Err(error) = looked {
+            self.record_source_failure(error).await?;
+        }
+        Ok(batch)
+    }
+
+    async fn lease_batch(&mut self) -> Result<Vec<Event>, Interrupt> {
+        let most = self.agent.schedule.max_events_per_cycle;
+        loop {
+            let ledger = self.ledger();
+            let mut ready = ledger.waking_events(&self.agent.name, most).await?;
+            ready.retain(|event| event.due_at().is_some_and(|at| at <= ledger.now()));
+            ready.extend(ledger.events_on(EventShelf::Pending, &self.agent.name, most).await?);
+            let batch = events::batch(ready, most);
+            let Some(hops) = batch.iter().map(|event| event.hops).max() else { return Ok(batch) };
+            let mut tx = Tx::default();
+            for event in &batch {
+                ledger.move_event(&mut tx, event, EventState::Leased { session: self.assignment.session.id });
+            }
+            let events = batch.iter().map(|event| event.id).collect();
+            if self.try_append(Entry::Leased { events, hops }, tx).await? {
+                self.assignment.hops = hops;
+                return Ok(batch);
+            }
+        }
+    }
+
+    async fn record_source_failure(&mut self, error: String) -> Result<(), Interrupt> {
+        let incident =
+            self.own(NewIncident::new(&self.agent.name, IncidentKey::Failure(Reason::Source), error.clone()));
+        loop {
+            let mut tx = Tx::default();
+            self.ledger().raise(&mut tx, incident.clone()).await?;
+            if self.try_append(Entry::SourceFailed { error: error.clone() }, tx).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Its output, if it has any and the tick goes on.
+    pub(super) async fn precheck(&mut self, has_events: bool) -> Result<Option<String>, Interrupt> {
+        let Some(precheck) = self.agent.precheck.clone() else { return Ok(None) };
+        let check = self.check_once(Stage::Precheck, &precheck.command, String::new()).await?;
+        let wakes = checks::precheck_wakes(&check, precheck.wake_on, self.assignment.precheck_digest.as_deref())?;
+        if !wakes && !has_events && self.assignment.session.trigger != Trigger::Manual {
+            return Err(self.idle(Reason::PrecheckQuiet, "the precheck found nothing to do"));
+        }
+        Ok(Some(check.output).filter(|output| !output.is_empty()))
+    }
+}

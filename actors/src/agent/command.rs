@@ -1,0 +1,93 @@
+//! The commands of an agent's own file, and workers other than a model.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tickd_config::Adapter;
+
+use super::{act::UNKNOWN, run::Run};
+use crate::{
+    ports::{Command, CommandExit, Interrupt, Output, Workbench, Worker},
+    records::{Check, Entry, Event, Outcome, Reason, Stage},
+    rules::{checks, grammar::Position, journal, prompt},
+    util::text,
+};
+
+const PRECHECK_TIMEOUT: Duration = Duration::from_secs(60);
+const OUTPUT_BYTES: usize = 16_000;
+
+struct Bench<'r, 'a> {
+    run: &'r mut Run<'a>,
+    events: Vec<Event>,
+}
+
+#[async_trait]
+impl Workbench for Bench<'_, '_> {
+    fn events(&self) -> String {
+        self.events.iter().map(|event| prompt::event_line(event, usize::MAX) + "\n").collect()
+    }
+
+    async fn run_command(&mut self, command: &str, stdin: String) -> Result<Outcome, Interrupt> {
+        let check = self.run.check_once(Stage::Command, command, stdin).await?;
+        Ok(checks::command_outcome(&check, Reason::Command))
+    }
+}
+
+impl Run<'_> {
+    pub(super) async fn hand_to(&mut self, worker: &Adapter) -> Result<Outcome, Interrupt> {
+        let worker = worker.port::<dyn Worker>().ok_or(Interrupt::Crash("the agent has no worker".into()))?;
+        let events = self.lease().await?;
+        self.precheck(!events.is_empty()).await?;
+        let outcome = worker.work(&mut Bench { run: self, events }).await?;
+        let Some(postcheck) = self.agent.postcheck.clone().filter(|_| outcome.failure().is_none()) else {
+            return Ok(outcome);
+        };
+        let verdict = self.check_once(Stage::Postcheck, &postcheck, String::new()).await?;
+        let verdict = checks::command_outcome(&verdict, Reason::Postcheck);
+        Ok(if verdict.failure().is_some() { verdict } else { outcome })
+    }
+
+    pub(super) async fn check_once(&mut self, stage: Stage, command: &str, stdin: String) -> Result<Check, Interrupt> {
+        let done = journal::checks(&self.steps, stage).next().cloned();
+        match done {
+            Some(check) => Ok(check),
+            None => self.check(stage, command, stdin).await,
+        }
+    }
+
+    /// Runs the command, unless a crash has left it begun.
+    pub(super) async fn check(&mut self, stage: Stage, command: &str, stdin: String) -> Result<Check, Interrupt> {
+        let check = if Position::of(&self.steps) == Position::Checking(stage) {
+            Check {
+                code: None,
+                unknown: true,
+                ..self.check_of(stage, Output { stdout: UNKNOWN.into(), ..Output::of(CommandExit::Code(0)) })
+            }
+        } else {
+            self.take_any_permit().await;
+            self.append(Entry::Began(stage)).await?;
+            let command = Command {
+                stdin: Some(stdin).filter(|text| !text.is_empty()),
+                timeout: (stage == Stage::Precheck).then_some(PRECHECK_TIMEOUT),
+                ..Command::shell(command)
+            };
+            let output = self.needs().host.run(&self.assignment.context, command).await;
+            self.check_of(stage, output)
+        };
+        self.append(Entry::Checked(check.clone())).await?;
+        Ok(check)
+    }
+
+    fn check_of(&self, stage: Stage, output: Output) -> Check {
+        Check {
+            stage,
+            code: if let CommandExit::Code(code) = output.exit { Some(code) } else { None },
+            unknown: output.exit == CommandExit::CutOff,
+            printed: !output.stdout.trim().is_empty(),
+            complained: !output.stderr.trim().is_empty(),
+            output: text::cut(&self.ledger().workspace().mask.text(&output.report()), OUTPUT_BYTES),
+            digest: output.digest,
+            denial: output.denial,
+        }
+    }
+}

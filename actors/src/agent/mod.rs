@@ -1,0 +1,23 @@
+//! The agent loop for one session, of whatever mode. It only appends to its journal, and what it does next depends on
+//! that journal alone.
+
+mod act;
+mod approve;
+mod assignment;
+mod begin;
+mod command;
+mod delegate;
+pub mod intake;
+mod journal;
+mod model_call;
+mod offer;
+mod recall;
+pub mod replay;
+mod run;
+mod stopwatch;
+mod think;
+pub mod tools;
+
+pub use assignment::{Assignment, Needs, Supervisor, TextInFlight, profile};
+pub use model_call::call_model;
+pub use run::carry_out;

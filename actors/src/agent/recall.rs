@@ -1,0 +1,34 @@
+//! The notes for a prompt: the best matches for its topic, then the newest.
+
+use std::{collections::HashSet, time::Duration};
+
+use tickd_config::Agent;
+
+use super::Needs;
+use crate::{
+    ports::store::StoreError,
+    records::{Note, WORKSPACE},
+};
+
+/// A prompt does not wait longer than this for the index; it takes the newest notes instead.
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// A prompt may be built from an index this old. Its newest notes come from the store anyway.
+const STALENESS: Duration = Duration::from_secs(5);
+
+pub(super) async fn recall(needs: &Needs, agent: &Agent, topic: &str) -> Result<Vec<Note>, StoreError> {
+    let limit = agent.memory.retrieval_limit;
+    let scopes = [agent.name.as_str(), WORKSPACE];
+    if !agent.memory.recall || limit == 0 {
+        return Ok(Vec::new());
+    }
+    let recent = needs.ledger.newest_notes(&scopes, limit + 1).await?;
+    if recent.len() <= limit {
+        return Ok(recent);
+    }
+    let best = tokio::time::timeout(TIMEOUT, needs.requests.search_notes_as_of(&scopes, topic, limit, STALENESS)).await;
+    let best = best.ok().and_then(Result::ok).unwrap_or_default();
+    // A quarter of the room is the newest notes', which the index may not have yet and which no topic may match.
+    let ranked = best.iter().take(limit - limit / 4);
+    let mut seen = HashSet::new();
+    Ok(ranked.chain(&recent).filter(|note| seen.insert(note.id)).take(limit).cloned().collect())
+}

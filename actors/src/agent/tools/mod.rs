@@ -1,0 +1,130 @@
+//! The tools that touch only the store. What one changes is committed with its result.
+
+mod agents;
+mod fail;
+mod inbox;
+mod memory;
+
+use std::sync::LazyLock;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tickd_config::{Agent, BuiltInTool, Offer};
+
+use super::run::Run;
+use crate::{
+    ledger::Tx,
+    ports::{Definition, ToolOutput, ToolSpec, store::StoreError},
+    records::{CallEffect, RequestError, ToolResult},
+};
+
+/// In the order in which models see them.
+pub(super) static ALL: LazyLock<Vec<Listed>> = LazyLock::new(|| {
+    vec![
+        Listed::of::<memory::Read>(),
+        Listed::of::<memory::Write>(),
+        Listed::of::<memory::Forget>(),
+        Listed::of::<inbox::List>(),
+        Listed::of::<inbox::Get>(),
+        Listed::of::<inbox::Archive>(),
+        Listed::of::<inbox::Defer>(),
+        Listed::of::<agents::SendEvent>(),
+        Listed::of::<agents::SendAlert>(),
+        Listed::of::<agents::ListSessions>(),
+        Listed::of::<agents::CancelSession>(),
+        Listed::of::<fail::Fail>(),
+    ]
+});
+
+/// For the catalog, which tells the names that agents' files may use.
+pub fn built_in_tools() -> impl Iterator<Item = BuiltInTool> {
+    ALL.iter().map(|tool| tool.name)
+}
+
+/// Every agent has that one, whatever its permissions.
+pub(super) fn is_fail(spec: &ToolSpec) -> bool {
+    spec.name == fail::Fail::NAME
+}
+
+#[async_trait]
+trait StoreTool: Definition {
+    fn offer(_agent: &Agent, _has_events: bool) -> Offer {
+        Offer::IfNamed
+    }
+
+    /// It may be called again, if `tx` finds that a record has changed meanwhile.
+    async fn call(self, run: &Run<'_>, tx: &mut Tx) -> Answered;
+}
+
+type Answered = Result<ToolResult, ToolError>;
+
+pub(super) struct Listed {
+    name: BuiltInTool,
+    pub spec: ToolSpec,
+    pub offer: fn(&Agent, bool) -> Offer,
+    call: for<'a> fn(&'a Run<'a>, &'a Value, &'a mut Tx) -> BoxFuture<'a, Answered>,
+}
+
+impl Listed {
+    fn of<T: StoreTool>() -> Self {
+        Self {
+            name: T::LISTED,
+            spec: T::spec(),
+            offer: T::offer,
+            call: |run, arguments, tx| Box::pin(async move { T::parse(arguments)?.call(run, tx).await }),
+        }
+    }
+
+    pub async fn call(&self, run: &Run<'_>, arguments: &Value, tx: &mut Tx) -> Result<ToolResult, StoreError> {
+        match (self.call)(run, arguments, tx).await {
+            Ok(result) => Ok(result),
+            Err(ToolError::Store(error)) => Err(error),
+            Err(ToolError::ForModel(text)) => {
+                *tx = Tx::default();
+                Ok(ToolOutput::error(text).into())
+            }
+        }
+    }
+}
+
+/// Why a call has no ordinary result.
+enum ToolError {
+    /// The model is told, and can do better.
+    ForModel(String),
+    Store(StoreError),
+}
+
+impl From<StoreError> for ToolError {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<RequestError> for ToolError {
+    fn from(error: RequestError) -> Self {
+        Self::ForModel(error.to_string())
+    }
+}
+
+impl From<ToolOutput> for ToolError {
+    fn from(output: ToolOutput) -> Self {
+        Self::ForModel(output.text)
+    }
+}
+
+fn told(text: impl Into<String>) -> ToolError {
+    ToolError::ForModel(text.into())
+}
+
+fn done(text: impl Into<String>) -> Answered {
+    Ok(ToolOutput::ok(text).into())
+}
+
+fn done_with(text: impl Into<String>, effect: CallEffect) -> Answered {
+    Ok(ToolResult { effect: Some(effect), ..ToolOutput::ok(text).into() })
+}
+
+fn list_or(lines: Vec<String>, none: &str) -> Answered {
+    done(if lines.is_empty() { none.into() } else { lines.join("\n") })
+}

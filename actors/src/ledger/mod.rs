@@ -1,0 +1,28 @@
+//! Typed reads and commits, a file for each feature. No other layer builds a key or a scan.
+//!
+//! A method that takes a [`Tx`] adds to a commit that its caller makes. The others commit by themselves.
+
+mod approvals;
+mod db;
+mod deliveries;
+mod events;
+mod hints;
+mod incidents;
+mod metrics;
+mod notes;
+mod paging;
+mod retention;
+mod servers;
+mod sessions;
+mod spend;
+mod tx;
+
+pub use db::{Ledger, Written};
+pub use events::{EventAction, EventFilter, InboxGauge};
+pub use incidents::{AlertFilter, ListedAlert};
+pub use metrics::Metrics;
+pub use notes::{MAX_NOTE_BYTES, NewNote};
+pub use paging::{Page, Paging};
+pub use sessions::{Fence, SessionFilter};
+pub use spend::{Accounts, DailyBudgets};
+pub use tx::Tx;

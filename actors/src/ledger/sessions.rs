@@ -1,0 +1,184 @@
+//! Daemons, their sessions, and the sessions' journals.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tickd_config::Agent;
+use uuid::Uuid;
+
+use super::{Ledger, Page, Paging, Tx, Written};
+use crate::{
+    ports::store::{Change, Scan, StoreError},
+    records::{Daemon, Kind, Mode, Outcome, RequestError, Session, Status, Step, Trigger, Usage, keys},
+    rules::{
+        grammar::{CallState, Position},
+        journal,
+        phase::{self, Move},
+    },
+};
+
+/// How often a session that somebody waits for is read, in case a hint was lost.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default)]
+pub struct SessionFilter {
+    pub agent: Option<String>,
+    pub mode: Option<Mode>,
+    pub status: Option<Status>,
+    /// Idle, skipped and missed ones too.
+    pub all: bool,
+}
+
+/// The right to write journals: that of the session which a daemon opened, on one attempt, and those of its delegates.
+#[derive(Clone, Copy, Debug)]
+pub struct Fence {
+    pub session: Uuid,
+    pub attempt: u64,
+}
+
+impl Tx {
+    /// Holds only if nobody has added to this journal since it was read.
+    pub(crate) fn journal_unchanged(&mut self, session: Uuid, steps: &[Step]) -> &mut Self {
+        self.expect::<Step>(keys::step(session, steps.len()), None)
+    }
+
+    pub(crate) fn delete_journal(&mut self, session: Uuid) -> &mut Self {
+        self.change(Change::DeleteUnder(Kind::Step, keys::steps_of(session)))
+    }
+}
+
+impl Ledger {
+    pub(crate) fn new_session(&self, agent: &str, mode: Mode, trigger: Trigger) -> Session {
+        Session::new(self.new_id(), agent, mode, trigger, self.now())
+    }
+
+    /// Newest first.
+    pub async fn sessions(&self, filter: &SessionFilter, paging: Paging) -> Result<Page<Session>, StoreError> {
+        let is_wanted =
+            |status: &&Status| filter.status.map_or(filter.all || !status.is_quiet(), |only| only == **status);
+        let scan = |status: &Status| Scan::index(keys::sessions_with(*status, filter.agent.as_deref()), 0).reversed();
+        let scans = Status::ALL.iter().filter(is_wanted).map(scan).collect();
+        self.merged(scans, paging, |session: &Session| filter.mode.is_none_or(|mode| mode == session.mode)).await
+    }
+
+    /// The record that accounts for the slot at this time.
+    pub async fn slot(&self, agent: &str, at: Timestamp) -> Result<Option<Session>, StoreError> {
+        let just_after = keys::time(at) + "~";
+        let latest =
+            self.list::<Session>(Scan::index(keys::slots_of(agent), 1).reversed().after(Some(just_after))).await?.pop();
+        Ok(latest.filter(|session| session.slots.is_some_and(|(_, last)| at <= last)))
+    }
+
+    pub async fn journal(&self, session: Uuid) -> Result<Vec<Step>, StoreError> {
+        self.all(Scan::ids(keys::steps_of(session), 1000)).await
+    }
+
+    /// The journal as it may be shown or passed on.
+    pub async fn masked_journal(&self, session: Uuid) -> Result<Vec<Step>, StoreError> {
+        let steps = self.journal(session).await?;
+        let workspace = self.workspace();
+        Ok(steps.into_iter().map(|step| step.masked(&workspace.mask)).collect())
+    }
+
+    pub(crate) async fn last_step(&self, session: Uuid) -> Result<Option<Step>, StoreError> {
+        Ok(self.list(Scan::ids(keys::steps_of(session), 1).reversed()).await?.pop())
+    }
+
+    /// Stores the next steps of a journal, together with `with`.
+    pub(crate) async fn append_steps(&self, fence: Fence, steps: &[Step], with: Tx) -> Result<Written, StoreError> {
+        let mut own = Tx::default();
+        own.expect::<Session>(fence.session, Some(fence.attempt));
+        if let Some((first, rest)) = steps.split_first() {
+            own.insert(first);
+            for step in rest {
+                own.put(step);
+            }
+        }
+        self.commit_as_writer(own, with).await
+    }
+
+    /// Stores the next revision of a daemon's record, together with `with`.
+    pub(crate) async fn write_daemon(&self, record: &Daemon, with: Tx) -> Result<Written, StoreError> {
+        let mut own = Tx::default();
+        own.expect::<Daemon>(&record.agent, Some(record.revision - 1).filter(|before| *before > 0)).put(record);
+        self.commit_as_writer(own, with).await
+    }
+
+    pub(crate) async fn daemons_with_sessions_open(&self) -> Result<Vec<Daemon>, StoreError> {
+        self.all(Scan::index(keys::OPEN_DAEMONS, 1000)).await
+    }
+
+    pub async fn stopped_daemons(&self) -> Result<Vec<Daemon>, StoreError> {
+        self.all(Scan::index(keys::STOPPED_DAEMONS, 1000)).await
+    }
+
+    /// Waits until the session has ended.
+    pub async fn outcome(&self, id: Uuid) -> Result<Outcome, RequestError> {
+        let watch = self.watch(id);
+        loop {
+            if let Some(outcome) = self.session(id).await?.outcome() {
+                return Ok(outcome.clone());
+            }
+            watch.changed(LOOK_EVERY).await;
+        }
+    }
+
+    pub(crate) async fn session(&self, id: Uuid) -> Result<Session, RequestError> {
+        self.get(id).await?.ok_or_else(|| RequestError::NotFound(format!("there is no session {id}")))
+    }
+
+    /// The session as it is once it has ended, with all that it and its delegates spent. The caller stores it.
+    pub(crate) async fn end_session(
+        &self,
+        tx: &mut Tx,
+        session: &Session,
+        steps: &[Step],
+        outcome: &Outcome,
+    ) -> Result<Session, StoreError> {
+        // A commit of the killed tick may still be on its way. If it lands first, this one is drafted again.
+        tx.journal_unchanged(session.id, steps);
+        let usage = journal::usage(steps) + self.close_open_children(tx, steps, outcome).await?;
+        Ok(phase::after(Session { usage, ..session.clone() }, Move::End(outcome.clone()), self.now()))
+    }
+
+    /// For a task, a chat or a delegation. An agent that is no daemon may never have a tick to end what these raised.
+    pub(crate) async fn store_side_session(
+        &self,
+        tx: &mut Tx,
+        agent: &Agent,
+        ended: &Session,
+        steps: &[Step],
+    ) -> Result<(), StoreError> {
+        tx.put(ended);
+        if agent.daemon { Ok(()) } else { self.end_incidents_shown_over(tx, agent, ended, steps, &[]).await }
+    }
+
+    /// Closes what a journal that is cut off leaves open: delegates, however deep, and a question to a person.
+    /// Returns what those delegates spent.
+    pub(crate) async fn close_open_children(
+        &self,
+        tx: &mut Tx,
+        steps: &[Step],
+        outcome: &Outcome,
+    ) -> Result<Usage, StoreError> {
+        let Some(last) = steps.last() else { return Ok(Usage::default()) };
+        match Position::of(steps).call_state() {
+            Some(CallState::Delegated { session, .. }) => {
+                let Some(delegate) = self.get::<Session>(session).await? else { return Ok(Usage::default()) };
+                let steps = self.journal(delegate.id).await?;
+                let ended = Box::pin(self.end_session(tx, &delegate, &steps, outcome)).await?;
+                tx.put(&ended);
+                Ok(ended.usage)
+            }
+            Some(CallState::Asked { approval }) => {
+                let mut top = self.get::<Session>(last.session).await?;
+                while let Some(parent) = top.as_ref().and_then(|session| session.parent) {
+                    top = self.get(parent).await?;
+                }
+                tx.withdraw_approval(*approval, top.as_ref().map_or("", |session| &session.agent));
+                Ok(Usage::default())
+            }
+            _ => Ok(Usage::default()),
+        }
+    }
+}

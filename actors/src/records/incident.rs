@@ -1,0 +1,134 @@
+//! Incidents, and the alerts that tell of them.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Hint, Kind, Reason, Record, keys, words};
+
+/// What an incident is about. An agent has at most one open under each key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum IncidentKey {
+    Failure(Reason),
+    Parked,
+    NotLoaded,
+    Clock,
+    DeadEvent,
+    HopLimit,
+    BudgetWarning,
+    /// With the sink or agent that results do not reach.
+    Undelivered(String),
+    Approval(Uuid),
+    /// A model chose it, so it is about what the agent watches and not about the agent.
+    Watched(String),
+}
+
+impl IncidentKey {
+    const PLAIN: [Self; 6] =
+        [Self::Parked, Self::NotLoaded, Self::Clock, Self::DeadEvent, Self::HopLimit, Self::BudgetWarning];
+}
+
+impl fmt::Display for IncidentKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failure(reason) => reason.fmt(f),
+            Self::Parked => f.write_str("parked"),
+            Self::NotLoaded => f.write_str("not_loaded"),
+            Self::Clock => f.write_str("clock"),
+            Self::DeadEvent => f.write_str("dead_event"),
+            Self::HopLimit => f.write_str("hop_limit"),
+            Self::BudgetWarning => f.write_str("budget_warning"),
+            Self::Undelivered(target) => write!(f, "undelivered:{target}"),
+            Self::Approval(id) => write!(f, "approval:{id}"),
+            Self::Watched(key) => f.write_str(key),
+        }
+    }
+}
+
+impl From<String> for IncidentKey {
+    fn from(text: String) -> Self {
+        let detail = text.split_once(':').map_or("", |(_, detail)| detail);
+        let mut candidates = Vec::from(Self::PLAIN);
+        candidates.push(Self::Undelivered(detail.into()));
+        candidates.extend(detail.parse().ok().map(Self::Approval));
+        candidates.extend(Reason::from_word(&text).map(Self::Failure));
+        candidates.into_iter().find(|key| key.to_string() == text).unwrap_or(Self::Watched(text))
+    }
+}
+
+impl From<IncidentKey> for String {
+    fn from(key: IncidentKey) -> Self {
+        key.to_string()
+    }
+}
+
+/// Something that is wrong now. It is removed on recovery.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Incident {
+    pub agent: String,
+    pub key: IncidentKey,
+    /// The alert that opened it.
+    pub alert: Uuid,
+    /// The latest.
+    pub message: String,
+    pub to: Vec<String>,
+    pub hops: u32,
+    pub opened_at: Timestamp,
+    pub count: u64,
+    pub reminders: u32,
+    pub remind_at: Timestamp,
+    pub revision: u64,
+    /// The provider or model at fault, if other agents use it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_cause: Option<String>,
+}
+
+impl Record for Incident {
+    const KIND: Kind = Kind::Incident;
+
+    fn id(&self) -> String {
+        keys::incident(&self.agent, &self.key)
+    }
+
+    fn indexes(&self) -> Vec<String> {
+        vec![keys::time(self.remind_at) + &self.id()]
+    }
+
+    fn version(&self) -> u64 {
+        self.revision
+    }
+}
+
+words!(AlertKind { Opened "opened", Reminder "reminder", Recovered "recovered" });
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Alert {
+    pub id: Uuid,
+    pub agent: String,
+    pub key: IncidentKey,
+    pub kind: AlertKind,
+    pub message: String,
+    pub session: Option<Uuid>,
+    pub at: Timestamp,
+}
+
+impl Record for Alert {
+    const KIND: Kind = Kind::Alert;
+
+    fn id(&self) -> String {
+        self.id.to_string()
+    }
+
+    fn indexes(&self) -> Vec<String> {
+        vec![keys::owned_by(&self.agent) + &self.id()]
+    }
+
+    fn hint(&self) -> Option<Hint> {
+        Some(Hint::Alert { id: self.id })
+    }
+}

@@ -1,0 +1,87 @@
+//! Every id and index that is made of parts. Records are stored under these, and only the ledger looks them up.
+//!
+//! A function that gives a prefix ends it with a slash. In an index, the record's id follows.
+
+use jiff::{Timestamp, civil::Date};
+use uuid::Uuid;
+
+use super::{EventShelf, Status, WORKSPACE};
+
+pub const OPEN_DAEMONS: &str = "open/";
+pub const STOPPED_DAEMONS: &str = "stopped/";
+/// Followed by the time of archiving.
+pub const ARCHIVED_EVENTS: &str = "expiry/";
+/// Followed by the lane.
+pub const PENDING_DELIVERIES: &str = "pending/";
+pub const INBOX_LOADS: &str = "inbox/";
+/// Followed by the day.
+pub const SPENDING: &str = "spend/";
+
+/// It sorts as the time does.
+pub fn time(at: Timestamp) -> String {
+    format!("{:015}/", at.as_millisecond().max(0))
+}
+
+/// Of an agent's incidents, alerts, notes and extractions.
+pub fn owned_by(agent: &str) -> String {
+    format!("{agent}/")
+}
+
+/// Sorts after every key under `name/`.
+pub fn past(name: &str) -> String {
+    format!("{name}/{}", char::MAX)
+}
+
+pub fn steps_of(session: Uuid) -> String {
+    format!("{session}/")
+}
+
+pub fn step(session: Uuid, index: usize) -> String {
+    format!("{session}/{index:06}")
+}
+
+pub fn sessions_with(status: Status, agent: Option<&str>) -> String {
+    format!("{status}/{}/", agent.unwrap_or(WORKSPACE))
+}
+
+/// Followed by the time of the first slot.
+pub fn slots_of(agent: &str) -> String {
+    format!("slot/{agent}/")
+}
+
+pub fn events_on(shelf: EventShelf, agent: &str) -> String {
+    format!("{shelf}/{agent}/")
+}
+
+/// Of the events that wake their agent. Followed by the time at which they do.
+pub fn events_due(agent: &str) -> String {
+    format!("due/{agent}/")
+}
+
+pub fn event_key(agent: &str, key: &str) -> String {
+    format!("{agent}/{}", key.escape_debug())
+}
+
+pub fn incident(agent: &str, key: impl std::fmt::Display) -> String {
+    format!("{agent}/{key}")
+}
+
+pub fn deliveries_in(lane: &str) -> String {
+    format!("{PENDING_DELIVERIES}{lane}/")
+}
+
+pub fn deliveries_about(id: Uuid) -> String {
+    format!("about/{id}/")
+}
+
+pub fn inbox_load(agent: &str) -> String {
+    format!("{INBOX_LOADS}{agent}")
+}
+
+pub fn note_count(scope: &str) -> String {
+    format!("notes/{scope}")
+}
+
+pub fn spending_on(day: Date) -> String {
+    format!("{SPENDING}{day}/")
+}

@@ -1,0 +1,180 @@
+//! What people and other agents ask of a daemon.
+
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use super::{DaemonError, DaemonState};
+use crate::{
+    agent::profile,
+    messages::requests::shutting_down,
+    ports::store::StoreError,
+    records::{
+        Answer, DaemonRequest, Entry, IncidentKey, Mode, Outcome, Phase, Reason, RequestError, Session, Step, Trigger,
+        Triggered,
+    },
+    rules::conflict::Arrival,
+};
+
+/// Tasks and chats of one agent that may be open at once.
+const MAX_SIDE_SESSIONS: usize = 16;
+const MAX_CHAT_STEPS: usize = 10_000;
+
+/// Why a request has no answer: the asker's doing, or the daemon's own trouble.
+enum Unanswered {
+    Refused(RequestError),
+    Failed(DaemonError),
+}
+
+impl From<RequestError> for Unanswered {
+    fn from(error: RequestError) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl From<DaemonError> for Unanswered {
+    fn from(error: DaemonError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<StoreError> for Unanswered {
+    fn from(error: StoreError) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+fn conflict(why: impl Into<String>) -> Unanswered {
+    RequestError::Conflict(why.into()).into()
+}
+
+impl DaemonState {
+    pub(super) async fn answer(
+        &mut self,
+        request: DaemonRequest,
+        reply: oneshot::Sender<Result<Answer, RequestError>>,
+    ) -> Result<(), DaemonError> {
+        let _ = match self.handle_request(request).await {
+            Ok(answer) => reply.send(Ok(answer)),
+            Err(Unanswered::Refused(error)) => reply.send(Err(error)),
+            Err(Unanswered::Failed(error)) => return Err(error),
+        };
+        Ok(())
+    }
+
+    async fn handle_request(&mut self, request: DaemonRequest) -> Result<Answer, Unanswered> {
+        if !self.in_charge {
+            self.review().await?;
+        }
+        if !self.in_charge {
+            return Ok(Answer::Elsewhere);
+        }
+        if request.starts_work() && self.is_stopping() {
+            return Err(shutting_down().into());
+        }
+        if request.starts_work() && !self.runs() {
+            let why = format!("no server is running `{}`; run `tickd start`", self.agent.name);
+            return Err(RequestError::Unavailable(why).into());
+        }
+        match request {
+            DaemonRequest::FirstCycle if let Some(tick) = self.record.tick.or(self.latest_tick) => {
+                Ok(Answer::Opened(Triggered::Started, tick))
+            }
+            DaemonRequest::Trigger | DaemonRequest::FirstCycle => self.trigger().await,
+            DaemonRequest::Start { reset_cursor } => self.set_stopped(false, reset_cursor).await,
+            DaemonRequest::Stop => self.set_stopped(true, false).await,
+            DaemonRequest::Cancel(id) => self.cancel(id).await,
+            DaemonRequest::Task(input) => self.open_side_session(self.manual(Mode::Task), input).await,
+            DaemonRequest::Chat { message, session: None } => {
+                self.open_side_session(self.manual(Mode::Chat), message).await
+            }
+            DaemonRequest::Chat { message, session: Some(id) } => self.continue_chat(id, message).await,
+        }
+    }
+
+    fn manual(&self, mode: Mode) -> Session {
+        self.ledger().new_session(&self.agent.name, mode, Trigger::Manual)
+    }
+
+    async fn trigger(&mut self) -> Result<Answer, Unanswered> {
+        // Whoever triggers a tick that waits for its provider wants it tried now.
+        if let Some(&Session { id, phase: Phase::AwaitingRetry { .. }, .. }) = self.current().map(|open| &open.session)
+        {
+            self.resume(id).await?;
+            return Ok(Answer::Opened(Triggered::Started, id));
+        }
+        let session = self.manual(Mode::Daemon);
+        let id = session.id;
+        let how = match self.arrive(session).await? {
+            Arrival::Start => Triggered::Started,
+            Arrival::Queue => Triggered::Queued,
+            Arrival::Restart => Triggered::Restarted,
+            Arrival::Skip(_) => Triggered::Skipped,
+        };
+        Ok(Answer::Opened(how, id))
+    }
+
+    async fn cancel(&mut self, id: Uuid) -> Result<Answer, Unanswered> {
+        if self.record.open_sessions().all(|open| open != id) {
+            return Err(conflict("that session has ended already"));
+        }
+        self.end(id, Outcome::ended(Reason::Cancelled, "it was cancelled")).await?;
+        Ok(Answer::Done)
+    }
+
+    async fn set_stopped(&mut self, stopped: bool, reset_cursor: bool) -> Result<Answer, Unanswered> {
+        // Slots that fell due before this belong to the state that it was in.
+        self.settle_due_slots(self.agent.schedule.jitter, self.schedules() && !self.is_stopping()).await?;
+        let now = self.now();
+        let mut draft = self.draft();
+        draft.record.stopped = stopped;
+        if reset_cursor && draft.record.cursor.is_some_and(|cursor| cursor > now) {
+            draft.record.cursor = Some(now);
+            draft.record.last_unrun = None;
+            if let Some(incident) = self.ledger().incident(&self.agent.name, &IncidentKey::Clock).await? {
+                draft.tx.delete(&incident);
+            }
+        }
+        self.commit(draft).await?;
+        self.look_at_inbox = true;
+        self.run_due_and_rearm().await?;
+        Ok(Answer::Done)
+    }
+
+    async fn continue_chat(&mut self, id: Uuid, message: String) -> Result<Answer, Unanswered> {
+        let name = &self.agent.name;
+        let session = self.ledger().get::<Session>(id).await?.filter(|session| session.agent == *name);
+        let session = session.ok_or_else(|| RequestError::NotFound(format!("`{name}` has no session {id}")))?;
+        if session.mode != Mode::Chat {
+            let fix = "leave the session out to start one";
+            return Err(conflict(format!("that is a {} session, which a chat cannot continue; {fix}", session.mode)));
+        }
+        if session.status().is_open() {
+            return Err(conflict("that chat is still answering; wait for it"));
+        }
+        self.open_side_session(Session { crashes: 0, ..session }, message).await
+    }
+
+    async fn open_side_session(&mut self, session: Session, text: String) -> Result<Answer, Unanswered> {
+        let Session { id, mode, .. } = session;
+        let name = &self.agent.name;
+        if self.agent.model().is_none() {
+            return Err(conflict(format!("`{name}` takes no {mode}; it has no model")));
+        }
+        if profile(&self.agent, mode).is_none() {
+            return Err(conflict(format!("`{name}` takes no {mode}; enable `modes.{mode}` in its agent.json")));
+        }
+        if self.record.side_sessions.len() >= MAX_SIDE_SESSIONS {
+            let why = format!("`{name}` has {MAX_SIDE_SESSIONS} tasks and chats open; wait for one to end");
+            return Err(RequestError::Full(why).into());
+        }
+        let index = self.ledger().last_step(id).await?.map_or(0, |last| last.index + 1);
+        if index >= MAX_CHAT_STEPS {
+            return Err(conflict(format!("that chat has reached {MAX_CHAT_STEPS} steps; start a new one")));
+        }
+        let entry = Entry::Input { text: self.ledger().workspace().mask.text(&text).into_owned() };
+        let mut draft = self.draft();
+        draft.tx.put(&Step { session: id, index, at: self.now(), elapsed_ms: 0, entry });
+        self.launch(draft, session).await?;
+        Ok(Answer::Opened(Triggered::Started, id))
+    }
+}

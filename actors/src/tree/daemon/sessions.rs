@@ -1,0 +1,244 @@
+//! A daemon's open sessions and the ticks that run them.
+
+use std::{sync::Arc, time::Duration};
+
+use tickd_config::{Agent, duration};
+use uuid::Uuid;
+
+use super::{DaemonError, DaemonState, Draft, tick::Running};
+use crate::{
+    agent::Assignment,
+    ledger::Fence,
+    messages::ToDaemon,
+    ports::{TickExit, Waiting},
+    records::{Failure, Mode, Outcome, Phase, Reason, Session},
+    rules::{
+        phase::{self, Move},
+        resume, slots,
+    },
+    tree::tasks::{ChildEnded, Task},
+    util::time::{doubled, elapsed},
+};
+
+pub(super) struct OpenSession {
+    pub session: Session,
+    /// The definition that it started with.
+    pub agent: Arc<Agent>,
+    tick: Option<Running>,
+    resumption: Option<Task>,
+}
+
+impl OpenSession {
+    fn new(session: Session, agent: Arc<Agent>) -> Box<Self> {
+        Box::new(Self { session, agent, tick: None, resumption: None })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.tick.is_some()
+    }
+
+    fn fence(&self) -> Fence {
+        Fence { session: self.session.id, attempt: self.session.attempt }
+    }
+}
+
+impl DaemonState {
+    /// Commits the session as running, with the rest of the draft, and starts a tick for it.
+    pub(super) async fn launch(&mut self, mut draft: Draft, session: Session) -> Result<(), DaemonError> {
+        let id = session.id;
+        let agent = self.open.get(&id).map_or(&self.agent, |open| &open.agent).clone();
+        if let (None, Some(slot)) = (session.started_at, session.scheduled_for()) {
+            let fire = slots::fire_time(&self.record, slot, agent.schedule.jitter);
+            self.needs.metrics.lateness.observe(elapsed(fire, self.now()).as_secs_f64());
+        }
+        let model = agent.model().map(|options| options.primary.to_string());
+        let session = phase::after(Session { model, ..session }, Move::Launch, self.now());
+        if session.mode == Mode::Daemon {
+            draft.record.tick = Some(id);
+            self.latest_tick = Some(id);
+        } else if !draft.record.side_sessions.contains(&id) {
+            draft.record.side_sessions.push(id);
+        }
+        draft.tx.put(&session);
+        if self.commit(draft).await? {
+            let assignment = Assignment::new(&self.needs.runs, &agent, &session, &self.record);
+            let mut open = OpenSession::new(session, agent);
+            // If this actor is being killed there is none, and its successor resumes the session.
+            open.tick = Running::spawn(assignment, self.myself.clone(), self.myself.get_cell()).await;
+            self.open.insert(id, open);
+        }
+        Ok(())
+    }
+
+    /// Takes over what an earlier incarnation left open, and fences its ticks out. False if the draft did not hold.
+    pub(super) async fn take_over_sessions(&mut self, mut draft: Draft) -> Result<bool, DaemonError> {
+        let mut sessions = Vec::new();
+        for id in self.record.tick.iter().chain(&self.record.side_sessions) {
+            if let Some(session) = self.ledger().get::<Session>(id).await? {
+                let session = phase::after(session, Move::TakeOver, self.now());
+                draft.tx.put(&session);
+                sessions.push(session);
+            }
+        }
+        if !self.commit(draft).await? {
+            return Ok(false);
+        }
+        for session in sessions {
+            self.pick_up(session).await?;
+        }
+        Ok(true)
+    }
+
+    async fn pick_up(&mut self, session: Session) -> Result<(), DaemonError> {
+        let id = session.id;
+        let phase = session.phase.clone();
+        self.open.insert(id, OpenSession::new(session, self.agent.clone()));
+        self.needs.host.wait_until_gone(id).await;
+        if self.retired {
+            let error = "it was cut off, and its agent's file is gone or broken";
+            return self.close(id, Outcome::ended(Reason::Crash, error)).await;
+        }
+        match (phase, self.ledger().last_step(id).await?) {
+            (Phase::AwaitingRetry { at, .. }, _) => self.resume_after(id, elapsed(self.now(), at)),
+            (Phase::Running, Some(step)) => {
+                let down = elapsed(step.at.max(self.last_alive), self.now());
+                self.crashed(id, down, Duration::ZERO).await?;
+            }
+            _ => self.resume_after(id, Duration::ZERO),
+        }
+        Ok(())
+    }
+
+    fn resume_after(&mut self, id: Uuid, delay: Duration) {
+        if let Some(open) = self.open.get_mut(&id) {
+            open.resumption = Some(Task::send_after(&self.myself, delay, ToDaemon::Resume(id)));
+        }
+    }
+
+    pub(super) async fn resume(&mut self, id: Uuid) -> Result<(), DaemonError> {
+        match self.open.get(&id) {
+            Some(open) if !open.is_running() && !self.is_stopping() => {
+                self.launch(self.draft(), open.session.clone()).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `pause` is doubled for each crash so far.
+    async fn crashed(&mut self, id: Uuid, down: Duration, pause: Duration) -> Result<(), DaemonError> {
+        let Some(open) = self.open.get_mut(&id) else { return Ok(()) };
+        open.session.crashes += 1;
+        let crashes = open.session.crashes;
+        if let Some(failure) = resume::after_crash(crashes, down, open.agent.schedule.on_crash) {
+            return self.close(id, Outcome::NotSucceeded(failure)).await;
+        }
+        tracing::info!(session = %id, "resuming from the journal");
+        self.resume_after(id, doubled(pause, crashes, Duration::from_secs(5)));
+        Ok(())
+    }
+
+    /// Word from a tick that has since been replaced is ignored.
+    pub(super) async fn record_move(&mut self, from: Fence, change: Move) -> Result<(), DaemonError> {
+        let mut draft = self.draft();
+        let now = self.now();
+        let Some(open) = self.open.get_mut(&from.session).filter(|open| open.session.attempt == from.attempt) else {
+            return Ok(());
+        };
+        let moved = phase::after(open.session.clone(), change, now);
+        if moved != open.session {
+            draft.tx.put(&moved);
+            open.session = moved;
+            self.commit(draft).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn tick_ended(&mut self, ChildEnded { actor, why }: ChildEnded) -> Result<(), DaemonError> {
+        let is_it = |open: &&mut Box<OpenSession>| open.tick.as_ref().is_some_and(|tick| tick.cell.get_id() == actor);
+        let Some(open) = self.open.values_mut().find(is_it) else { return Ok(()) };
+        let fence = open.fence();
+        let id = fence.session;
+        let exit = open.tick.take().and_then(|tick| tick.exit());
+        self.needs.host.wait_until_gone(id).await;
+        match exit {
+            Some(TickExit::Ended(outcome)) => self.close(id, outcome).await?,
+            Some(TickExit::ProviderLost { failure, retry_after }) => {
+                self.provider_lost(fence, failure, retry_after).await?
+            }
+            // Its own word of this may still be in the mailbox, behind the news of its end.
+            Some(TickExit::Suspended(Waiting::ForPermit)) => self.record_move(fence, Move::WaitForPermit).await?,
+            Some(TickExit::Suspended(Waiting::ForPerson)) => self.record_move(fence, Move::WaitForPerson).await?,
+            Some(TickExit::Fenced) => return Err(DaemonError::Deposed),
+            None => {
+                tracing::error!(session = %id, "the tick crashed: {why}");
+                self.needs.metrics.crashed("tick");
+                self.crashed(id, Duration::ZERO, Duration::from_millis(100)).await?;
+            }
+        }
+        self.advance().await
+    }
+
+    async fn provider_lost(
+        &mut self,
+        fence: Fence,
+        failure: Failure,
+        asked: Option<Duration>,
+    ) -> Result<(), DaemonError> {
+        let id = fence.session;
+        let Some(open) = self.open.get(&id) else { return Ok(()) };
+        let retry = open.agent.schedule.retry;
+        let next_slot = self.record.next_slot().filter(|_| self.record.queue.is_empty());
+        let Some(until) = resume::retry_at(&open.session, retry, asked, next_slot, self.now()) else {
+            return self.close(id, Outcome::NotSucceeded(failure)).await;
+        };
+        tracing::warn!(session = %id, "{}; the tick goes on in {}", failure.error, duration::show(retry.delay));
+        self.record_move(fence, Move::WaitForProvider { until, failure }).await?;
+        self.resume_after(id, retry.delay);
+        Ok(())
+    }
+
+    /// The session of its tick, if that is open.
+    pub(super) fn current(&self) -> Option<&OpenSession> {
+        self.open.get(&self.record.tick?).map(Box::as_ref)
+    }
+
+    /// After downtime, yesterday's tick must not take the place of today's.
+    pub(super) async fn give_up_late_retry(&mut self) -> Result<(), DaemonError> {
+        if let Some(open) = self.current().filter(|open| !open.is_running())
+            && let Phase::AwaitingRetry { at, failure } = &open.session.phase
+            && resume::is_too_late(*at, self.record.next_slot(), self.now())
+        {
+            self.close(open.session.id, Outcome::NotSucceeded(failure.clone())).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends an open session now. Its processes are gone before this returns.
+    pub(super) async fn end(&mut self, id: Uuid, mut outcome: Outcome) -> Result<(), DaemonError> {
+        if !self.open.contains_key(&id) {
+            let Some(session) = self.ledger().get(id).await? else { return Ok(()) };
+            self.open.insert(id, OpenSession::new(session, self.agent.clone()));
+        }
+        if let Some(tick) = self.open.get_mut(&id).and_then(|open| open.tick.take()) {
+            let _ = tick.cell.kill_and_wait(None).await;
+            self.needs.host.wait_until_gone(id).await;
+            // It may have finished by itself just before.
+            if let Some(TickExit::Ended(own)) = tick.exit() {
+                outcome = own;
+            }
+        }
+        self.close(id, outcome).await
+    }
+
+    /// For an agent that was removed: only what is running goes on.
+    pub(super) async fn abandon_waiting(&mut self) -> Result<(), DaemonError> {
+        let is_at_work = |id: &Uuid| {
+            self.open.get(id).is_some_and(|open| open.is_running() && open.session.phase != Phase::AwaitingApproval)
+        };
+        let waiting: Vec<_> = self.record.open_sessions().filter(|id| !is_at_work(id)).collect();
+        for id in waiting {
+            self.end(id, Outcome::ended(Reason::Removed, "its agent's file was removed")).await?;
+        }
+        Ok(())
+    }
+}

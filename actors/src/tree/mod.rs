@@ -1,0 +1,27 @@
+//! The supervision tree: a file or a folder for each actor. A parent imports its children, and siblings know each
+//! other only through `messages`.
+//!
+//! ```text
+//! root ─┬─ cluster      the lease, on PostgreSQL only
+//!       ├─ admission    permits to run, and pauses for providers
+//!       ├─ memory       the search index, and extraction
+//!       ├─ inbox        intake of events, and sources
+//!       ├─ alerts       reminders, and the outbox
+//!       ├─ retention    removes old records
+//!       ├─ daemon × N   one for each agent: its timer, its conflict policy, its sessions
+//!       │    └─ tick    runs the agent loop; a delegate is its child
+//!       └─ gateway      the HTTP listener
+//! ```
+
+mod admission;
+mod alerts;
+mod cluster;
+mod daemon;
+mod gateway;
+mod inbox;
+mod memory;
+mod retention;
+mod root;
+mod tasks;
+
+pub use root::{Ports, Tree, Wiring};

@@ -1,0 +1,5 @@
+//! Helpers that know nothing of tickd.
+
+pub mod text;
+pub mod time;
+pub mod watched;

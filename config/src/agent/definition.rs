@@ -1,0 +1,278 @@
+//! An agent's definition, read from the YAML format. `veil` translates into that format.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use serde_json::{Map, Value};
+
+use crate::{
+    Adapter, Budget, CustomTool, Decision, ModelOptions, ModelRef, Offer, Permissions, Sandbox, Schedule, Settings,
+    Workspace,
+    read::section::{self, Findings, Section},
+};
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub name: String,
+    pub description: String,
+    pub daemon: bool,
+    /// Its file is in VeilCLI's format.
+    pub veil: bool,
+    pub worker: Worker,
+    pub system_prompt: String,
+    pub schedule: Schedule,
+    /// What a tick may do.
+    pub tick: Arc<Profile>,
+    /// What the other modes may do; `None` if the agent does not take that mode.
+    pub task: Option<Arc<Profile>>,
+    pub chat: Option<Arc<Profile>>,
+    pub subagent: Option<Arc<Profile>>,
+    pub budget: Budget,
+    pub precheck: Option<Precheck>,
+    pub postcheck: Option<String>,
+    pub custom_tools: BTreeMap<String, CustomTool>,
+    pub sandbox: Sandbox,
+    pub env: BTreeMap<String, String>,
+    pub credentials: Vec<String>,
+    pub inbox: InboxRules,
+    pub alerts_to: Vec<String>,
+    pub deliver_to: Vec<String>,
+    pub memory: MemoryRules,
+    pub delegates: Vec<String>,
+    pub share_credentials: bool,
+    pub sources: Vec<Adapter>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Worker {
+    Model(ModelOptions),
+    /// A kind from the catalog.
+    Outside(Adapter),
+}
+
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub limits: Limits,
+    pub tools: Permissions,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_iterations: usize,
+    pub max_duration: Duration,
+    pub approval_timeout: Duration,
+    /// Identical rounds that make a loop.
+    pub repetition_threshold: usize,
+    /// Rounds in a row of nothing but refused calls that make a loop.
+    pub circuit_breaker_threshold: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Precheck {
+    pub command: String,
+    pub wake_on: WakeOn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WakeOn {
+    Output,
+    Change,
+    Failure,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct InboxRules {
+    pub max_attempts: u32,
+    pub retry_delay: Duration,
+    pub auto_archive: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryRules {
+    /// Whether notes and the last result go into each prompt.
+    pub recall: bool,
+    pub tools: Offer,
+    pub retrieval_limit: usize,
+    /// How many ticks of work make an extraction; `None` if there is none.
+    pub extract_after: Option<usize>,
+}
+
+/// What a definition is read with, besides its own keys.
+pub(crate) struct Context<'a> {
+    pub settings: &'a Settings,
+    pub model: Option<&'a ModelRef>,
+    /// The name that the file's place gives.
+    pub name: &'a str,
+    pub veil: bool,
+    pub root: &'a str,
+}
+
+impl Agent {
+    pub fn model(&self) -> Option<&ModelOptions> {
+        match &self.worker {
+            Worker::Model(options) => Some(options),
+            Worker::Outside(_) => None,
+        }
+    }
+
+    /// Whether its file asks for tools, and does not merely get those that every agent has.
+    pub fn names_tools(&self, profile: &Profile) -> bool {
+        let mut named = profile.tools.allow.iter().chain(&profile.tools.ask);
+        named.any(|pattern| pattern.written != "fail") || !self.custom_tools.is_empty() || !self.delegates.is_empty()
+    }
+
+    /// Stands in for an agent whose file is gone, so that what it left open can be closed.
+    pub fn absent(name: &str, workspace: &Workspace) -> Self {
+        let no_keys = Map::new();
+        let findings = workspace.findings();
+        let context = Context { settings: &workspace.settings, model: None, name, veil: false, root: "" };
+        Self::read_keys(&mut Section::root(&no_keys, &findings), &context, Worker::Outside(Adapter::NONE))
+    }
+
+    /// `None` when it has no worker; `findings` then says why.
+    pub(crate) fn read(map: &Map<String, Value>, context: &Context<'_>, findings: &Findings<'_>) -> Option<Self> {
+        let mut s = Section::root(map, findings);
+        let worker = match findings.catalog.workers.iter().find_map(|kind| kind.read(&mut s)) {
+            Some(adapter) => {
+                s.value("model");
+                Some(Worker::Outside(adapter))
+            }
+            None => ModelOptions::read(&mut s, context.settings, context.model).map(Worker::Model),
+        };
+        // The other keys are read even without a worker, so that one pass shows every mistake.
+        let usable = worker.is_some();
+        let agent = Self::read_keys(&mut s, context, worker.unwrap_or(Worker::Outside(Adapter::NONE)));
+        usable.then_some(agent)
+    }
+
+    fn read_keys(s: &mut Section<'_>, context: &Context<'_>, worker: Worker) -> Self {
+        let name = s.text("name").map_or(context.name.into(), |name| name.trim().to_owned());
+        if name.chars().count() > 50
+            || name.contains(|c: char| c.is_control() || "/*".contains(c))
+            || name.starts_with('.')
+        {
+            s.error(
+                "name",
+                format!("`{name}` cannot name an agent; use up to 50 characters, with no / or * and no leading dot"),
+            );
+        }
+        let daemon = s.choice("type", &[("daemon", true), ("interactive", false), ("execution", false)]) == Some(true);
+        let thinks = matches!(worker, Worker::Model(_));
+        let system_prompt = match s.text("system_prompt") {
+            None if thinks && !context.veil => s.required("system_prompt", "tell the model what its job is"),
+            text => text.unwrap_or_else(|| format!("You are the agent {name}.")),
+        };
+        let mut sandbox = Sandbox::read(s.section("sandbox"));
+        let mut env = std::mem::take(&mut sandbox.env);
+        env.extend(s.text_map("env"));
+        if let Some((name, _)) = env.iter().find(|(name, value)| name.contains(['=', '\0']) || value.contains('\0')) {
+            s.error("env", format!("`{name}` cannot be a variable; remove the = or NUL"));
+        }
+        let tick = Profile::read(s, &sandbox);
+        let other_mode = thinks.then(|| tick.clone());
+        let mut delegation = s.section("delegation");
+        delegation.inert(
+            &["share_summary", "default_mode", "default_timeout"],
+            "a delegate gets its task, and its caller's time",
+        );
+        s.value("version");
+        s.inert(&["will_create_tools"], "declare tools under `custom_tools`");
+        s.inert(&["workspace"], "use `sandbox.read` and `sandbox.write`");
+        s.inert(&["context"], "use `model.context_window`");
+        s.inert(&["supervisor"], "use `limits.max_duration`");
+        Self {
+            description: s.text("description").unwrap_or_default(),
+            system_prompt: system_prompt.replace("$PROJECT_ROOT", context.root),
+            schedule: Schedule::read(s.section("schedule"), daemon, context.veil, &context.settings.zone),
+            budget: Budget::read_agent(s.section("budget")),
+            precheck: Precheck::read(s.section("precheck")),
+            postcheck: s.section("postcheck").text("command"),
+            custom_tools: s.entries("custom_tools", CustomTool::read),
+            credentials: read_credentials(s),
+            inbox: InboxRules::read(s.section("inbox")),
+            alerts_to: s.section("alerts").texts("to"),
+            deliver_to: s.section("deliver").texts("to"),
+            memory: MemoryRules::read(s.section("memory"), context.veil, &tick.tools),
+            delegates: s.texts("delegates"),
+            share_credentials: delegation.flag("share_credentials").unwrap_or(true),
+            sources: s.catalog().sources.iter().filter_map(|kind| kind.read(s)).collect(),
+            veil: context.veil,
+            task: other_mode.clone(),
+            chat: other_mode.clone(),
+            subagent: other_mode,
+            name,
+            daemon,
+            worker,
+            tick,
+            sandbox,
+            env,
+        }
+    }
+}
+
+/// Names, or supyagent's `{name: ...}` entries.
+pub(crate) fn read_credentials(s: &mut Section<'_>) -> Vec<String> {
+    let name = |item: &Value| section::text(item.get("name").unwrap_or(item));
+    s.get("credentials", |list| section::items(list).iter().map(name).collect()).unwrap_or_default()
+}
+
+impl Profile {
+    pub(crate) fn read(root: &mut Section<'_>, sandbox: &Sandbox) -> Arc<Self> {
+        let mut s = root.section("limits");
+        let rounds = s.count("max_tool_calls_per_turn", 1..=10_000);
+        let limits = Limits {
+            max_iterations: s.count("max_iterations", 1..=10_000).or(rounds).unwrap_or(100) as usize,
+            max_duration: s.positive_duration("max_duration").unwrap_or(Duration::from_secs(900)),
+            approval_timeout: s.positive_duration("approval_timeout").unwrap_or(Duration::from_secs(3600)),
+            repetition_threshold: s.count("repetition_threshold", 2..=10_000).unwrap_or(4) as usize,
+            circuit_breaker_threshold: s.count("circuit_breaker_threshold", 1..=10_000).unwrap_or(3) as usize,
+        };
+        let mut tools = Permissions::read(root.section("tools"));
+        if !sandbox.allow_shell {
+            tools.forbid("shell");
+        }
+        if !sandbox.network {
+            tools.forbid("web");
+        }
+        Arc::new(Self { limits, tools })
+    }
+}
+
+impl Precheck {
+    fn read(mut s: Section<'_>) -> Option<Self> {
+        let wake_on = s
+            .choice("wake_on", &[("output", WakeOn::Output), ("change", WakeOn::Change), ("failure", WakeOn::Failure)]);
+        if wake_on.is_some() && s.text("command").is_none() {
+            s.warn("wake_on", "has no effect without `command`; add one");
+        }
+        Some(Self { command: s.text("command")?, wake_on: wake_on.unwrap_or(WakeOn::Output) })
+    }
+}
+
+impl InboxRules {
+    fn read(mut s: Section<'_>) -> Self {
+        Self {
+            max_attempts: s.count("max_attempts", 1..=100).unwrap_or(3),
+            retry_delay: s.positive_duration("retry_delay").unwrap_or(Duration::from_secs(30)),
+            auto_archive: s.flag("auto_archive").unwrap_or(true),
+        }
+    }
+}
+
+impl MemoryRules {
+    fn read(mut s: Section<'_>, veil: bool, permissions: &Permissions) -> Self {
+        let enabled = s.flag("enabled");
+        let may_read = || permissions.decide("memory_read", "memory", Offer::ByDefault) == Decision::Allow;
+        let recall = enabled.unwrap_or_else(|| !veil || may_read());
+        let threshold = s.count("extraction_threshold", 1..=100).unwrap_or(5) as usize;
+        Self {
+            recall,
+            tools: match enabled {
+                Some(false) => Offer::IfNamed,
+                _ if veil => Offer::ByDefault,
+                _ => Offer::Always,
+            },
+            retrieval_limit: s.count("retrieval_limit", 0..=100).unwrap_or(10) as usize,
+            extract_after: (s.flag("auto_extract").unwrap_or(!veil) && recall).then_some(threshold),
+        }
+    }
+}

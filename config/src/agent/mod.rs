@@ -1,0 +1,8 @@
+//! What an agent is.
+
+pub mod budget;
+pub mod custom_tool;
+pub mod definition;
+pub mod permissions;
+pub mod sandbox;
+pub mod script;

@@ -1,0 +1,164 @@
+//! Which tools an agent may call.
+
+use wildmatch::WildMatch;
+
+use crate::{Catalog, Section};
+
+/// supyagent's functions, by the tool that does their work here.
+const ALIASES: [(&str, &[&str]); 9] = [
+    ("bash", &["run_command", "run_script"]),
+    ("read_file", &["read_file_lines"]),
+    ("list_dir", &["list_directory", "file_info", "directory_tree"]),
+    ("edit_file", &["edit_replace", "insert_lines", "replace_lines", "multi_edit", "regex_replace"]),
+    ("find_files", &["recent_files"]),
+    ("search", &["count_matches"]),
+    ("web_fetch", &["fetch_url"]),
+    ("memory_read", &["memory_search", "memory_recall"]),
+    ("inbox_archive", &["inbox_batch", "inbox_archive_all"]),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// When a tool that is not denied is offered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Offer {
+    /// Whatever the allow list says.
+    Always,
+    /// If the allow list matches it, or there is none.
+    ByDefault,
+    /// If the allow list matches it with more than a bare `*`.
+    IfNamed,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern {
+    pub written: String,
+    /// The group that supyagent's `GROUP:TOOL` and `GROUP__TOOL` spellings give.
+    group: Option<String>,
+    glob: String,
+}
+
+impl Pattern {
+    fn new(written: String, catalog: &Catalog) -> Self {
+        let lower = written.trim().to_lowercase();
+        let plain = match lower.as_str() {
+            "service:*" | "service:inbox" | "service:inbox:*" => "inbox",
+            other => other,
+        };
+        let (group, glob) = match plain.split_once(':').or(plain.split_once("__")) {
+            Some((group, tool)) => (Some(group), tool),
+            None => (None, plain),
+        };
+        let built_in = group.is_none_or(|group| catalog.has_tool_group(group));
+        let alias = ALIASES.iter().find(|(_, old)| built_in && old.contains(&glob));
+        match alias {
+            Some((tool, _)) => Self { group: None, glob: tool.to_string(), written },
+            None => Self { group: group.map(Into::into), glob: glob.into(), written },
+        }
+    }
+
+    pub fn matches(&self, tool: &str, group: &str) -> bool {
+        let fits = |glob: &str, name: &str| {
+            name.eq_ignore_ascii_case(glob)
+                || glob.contains(['*', '?']) && WildMatch::new(glob).matches(&name.to_lowercase())
+        };
+        match &self.group {
+            None => fits(&self.glob, tool) || group.eq_ignore_ascii_case(&self.glob),
+            Some(own) => {
+                let short = tool.strip_prefix(group).and_then(|rest| rest.strip_prefix("__")).unwrap_or(tool);
+                fits(own, group) && fits(&self.glob, short) || fits(&self.written.trim().to_lowercase(), tool)
+            }
+        }
+    }
+
+    /// Whether it could select a tool of this MCP server, whose tools are not known until it runs.
+    pub fn reaches(&self, server: &str) -> bool {
+        let glob = self.group.as_ref().unwrap_or(&self.glob);
+        self.written.trim() != "*" && WildMatch::new(glob).matches(&server.to_lowercase())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Permissions {
+    pub(crate) allow: Vec<Pattern>,
+    pub(crate) deny: Vec<Pattern>,
+    pub(crate) ask: Vec<Pattern>,
+}
+
+impl Permissions {
+    pub(crate) fn read(mut s: Section<'_>) -> Self {
+        let catalog = s.catalog();
+        let mut patterns = |key| s.texts(key).into_iter().map(|text| Pattern::new(text, catalog)).collect();
+        Self { allow: patterns("allow"), deny: patterns("deny"), ask: patterns("ask") }
+    }
+
+    pub(crate) fn forbid(&mut self, group: &str) {
+        self.deny.push(Pattern { written: group.into(), group: None, glob: group.into() });
+    }
+
+    /// Deny, then ask, then allow.
+    pub fn decide(&self, tool: &str, group: &str, offer: Offer) -> Decision {
+        let matches = |list: &[Pattern]| list.iter().any(|pattern| pattern.matches(tool, group));
+        let names = |list: &[Pattern]| list.iter().any(|p| p.written.trim() != "*" && p.matches(tool, group));
+        let offered = match offer {
+            Offer::Always => true,
+            Offer::ByDefault => self.allow.is_empty() || matches(&self.allow),
+            Offer::IfNamed => names(&self.allow),
+        };
+        if matches(&self.deny) {
+            return Decision::Deny;
+        }
+        if names(&self.ask) || offered && matches(&self.ask) {
+            return Decision::Ask;
+        }
+        if offered { Decision::Allow } else { Decision::Deny }
+    }
+
+    pub fn reaches_server(&self, server: &str) -> bool {
+        self.allow.iter().chain(&self.ask).any(|pattern| pattern.reaches(server))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Decision::*, Offer::*, *};
+
+    fn rules(allow: &[&str], deny: &[&str], ask: &[&str]) -> Permissions {
+        let catalog =
+            Catalog { tools: vec![crate::BuiltInTool { name: "bash", group: "shell" }], ..Catalog::default() };
+        let patterns = |list: &[&str]| list.iter().map(|text| Pattern::new(text.to_string(), &catalog)).collect();
+        Permissions { allow: patterns(allow), deny: patterns(deny), ask: patterns(ask) }
+    }
+
+    #[test]
+    fn every_spelling_selects_its_tool() {
+        for spelling in ["bash", "Bash", "shell", "shell:*", "shell__run_command", "shell:run_script", "b*", "*"] {
+            assert_eq!(rules(&[spelling], &[], &[]).decide("bash", "shell", ByDefault), Allow, "{spelling}");
+            assert_eq!(rules(&[], &[spelling], &[]).decide("bash", "shell", Always), Deny, "{spelling}");
+        }
+        let read_only = rules(&["files:read_file"], &[], &[]);
+        assert_eq!(read_only.decide("read_file", "files", ByDefault), Allow);
+        assert_eq!(read_only.decide("write_file", "files", ByDefault), Deny);
+        for spelling in ["clock", "clock:*", "clock__now", "clock__*", "*__now"] {
+            assert_eq!(rules(&[spelling], &[], &[]).decide("clock__now", "clock", IfNamed), Allow, "{spelling}");
+        }
+    }
+
+    #[test]
+    fn deny_beats_ask_and_ask_beats_allow() {
+        let rules = rules(&["git"], &["git_branch"], &["git_commit", "git_branch"]);
+        let decide = |tool| rules.decide(tool, "git", ByDefault);
+        assert_eq!([decide("git_log"), decide("git_commit"), decide("git_branch")], [Allow, Ask, Deny]);
+    }
+
+    #[test]
+    fn a_bare_star_widens_nothing() {
+        assert_eq!(rules(&["*"], &[], &[]).decide("send_event", "agents", IfNamed), Deny);
+        assert_eq!(rules(&["read_file"], &[], &["*"]).decide("bash", "shell", ByDefault), Deny);
+    }
+}

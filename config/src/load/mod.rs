@@ -1,0 +1,6 @@
+//! Finding the files of a workspace, and making one whole of them.
+
+pub mod layout;
+mod references;
+mod veil;
+pub mod workspace;

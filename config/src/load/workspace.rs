@@ -1,0 +1,434 @@
+//! A whole workspace: settings, secrets and every agent file.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    layout::{AGENTS, SETTINGS, VEIL_AGENTS},
+    references, veil,
+};
+use crate::{
+    Agent, Catalog, Mask, McpTransport, ModelRef, Problem, Secrets, Settings, Severity, StableHash, Worker,
+    agent::definition::Context,
+    problem::suggest,
+    read::{file_text::FileText, merge::merge, section::Findings},
+};
+
+/// How many secrets that are no longer in use stay masked.
+const MAX_FORMER_SECRETS: usize = 1000;
+
+/// What the process adds to the files.
+#[derive(Clone, Default)]
+pub struct Overrides {
+    pub environment: Vec<(String, String)>,
+    /// The `--secrets` arguments as given, so that a reload reads their files again.
+    pub secrets: Vec<String>,
+    /// The API token, which is masked like any secret.
+    pub token: Option<String>,
+    pub model: Option<String>,
+    /// Agents named to `tickd daemon`: they run as daemons whatever their type.
+    pub daemons: Vec<String>,
+    pub interval: Option<String>,
+}
+
+/// One agent file, whether or not it loads.
+#[derive(Clone, Debug)]
+pub struct AgentFile {
+    pub file: String,
+    /// After a broken edit, the last good definition.
+    pub agent: Option<Arc<Agent>>,
+    pub problems: Vec<Problem>,
+    /// Of the text that was read, to tell an edit from a mere save.
+    pub digest: u64,
+    /// How many of `problems` are the file's own. The rest depend on its neighbours.
+    own_problems: usize,
+}
+
+/// A `MEMORY.md` of VeilCLI's.
+#[derive(Clone, Debug)]
+pub struct MemoryFile {
+    pub agent: Option<String>,
+    pub path: String,
+}
+
+#[derive(Clone)]
+pub struct Workspace {
+    pub root: PathBuf,
+    pub settings: Arc<Settings>,
+    pub secrets: Arc<Secrets>,
+    pub mask: Mask,
+    /// The variables whose values the mask holds.
+    pub masked_names: Vec<String>,
+    /// What the mask was made from: today's secrets, and then earlier ones, which a command may still hold.
+    masked_values: Arc<[String]>,
+    pub entries: BTreeMap<String, AgentFile>,
+    /// Those that belong to no agent.
+    pub problems: Vec<Problem>,
+    pub memory_files: Vec<MemoryFile>,
+    /// Those outside `.veil`, each once.
+    pub heartbeat_files: BTreeSet<String>,
+    /// Agent files that are symbolic links, and so are not covered by protecting their folder.
+    pub linked_files: Vec<String>,
+    /// How many providers the agents use, counting plain commands as one.
+    pub providers_in_use: usize,
+    settings_source: Arc<FileText>,
+    settings_problems: Vec<Problem>,
+    model: Option<ModelRef>,
+    catalog: Arc<Catalog>,
+    overrides: Arc<Overrides>,
+}
+
+/// Where an agent is defined.
+struct Location {
+    file: String,
+    name: String,
+    veil: bool,
+}
+
+impl Workspace {
+    /// Fails only if the settings or secrets are unusable. A bad agent file stops that agent alone.
+    pub fn load(root: &Path, catalog: Arc<Catalog>, overrides: Overrides) -> Result<Self, Vec<Problem>> {
+        Ok(Self::load_settings(root, catalog, overrides)?.with_agents(&BTreeMap::new(), false))
+    }
+
+    /// The workspace without its agents, which is all that is needed to reach its server.
+    pub fn load_settings(root: &Path, catalog: Arc<Catalog>, overrides: Overrides) -> Result<Self, Vec<Problem>> {
+        let unusable = |problem| vec![problem];
+        let root = root.canonicalize().map_err(|error| {
+            unusable(Problem::error(&root.display().to_string(), format!("{error}; give a workspace folder with -C")))
+        })?;
+        let secrets = Secrets::load(&root, &overrides.environment, &overrides.secrets).map_err(unusable)?;
+        let source = FileText::read_optional(&root, SETTINGS).map_err(unusable)?;
+        let source = source.unwrap_or(FileText { file: SETTINGS.into(), text: String::new() });
+        let findings = Findings::new(&catalog, &secrets);
+        let settings = Settings::read(&source.parse().map_err(unusable)?, &findings);
+        let problems = findings.locate(|key| vec![(&source, key.into())]);
+        if problems.iter().any(Problem::is_error) {
+            return Err(problems);
+        }
+        let model = overrides.model.as_ref().map(|text| ModelRef::parse(text, &settings)).transpose();
+        let mut workspace = Self {
+            model: model.map_err(|message| unusable(Problem::error("--model", message)))?,
+            root,
+            settings: Arc::new(settings),
+            secrets: Arc::new(secrets),
+            mask: Mask::default(),
+            masked_names: Vec::new(),
+            masked_values: Arc::default(),
+            entries: BTreeMap::new(),
+            problems: Vec::new(),
+            memory_files: Vec::new(),
+            heartbeat_files: BTreeSet::new(),
+            linked_files: Vec::new(),
+            providers_in_use: 0,
+            settings_source: Arc::new(source),
+            settings_problems: problems,
+            catalog,
+            overrides: Arc::new(overrides),
+        };
+        workspace.build_mask();
+        Ok(workspace)
+    }
+
+    /// Reads the agent files again. Unchanged agents stay the same `Arc`.
+    pub fn reload_agents(&self) -> Self {
+        self.clone().with_agents(&self.entries, true)
+    }
+
+    /// Reads everything again.
+    pub fn reload(&self) -> Result<Self, Vec<Problem>> {
+        let mut new = Self::load_settings(&self.root, self.catalog.clone(), (*self.overrides).clone())?;
+        new.masked_values = self.masked_values.clone();
+        Ok(new.with_agents(&self.entries, false))
+    }
+
+    /// What differs in `new` that a server which was started with `self` cannot change.
+    pub fn needing_restart(&self, new: &Self) -> Vec<&'static str> {
+        let token = Some("TICKD_TOKEN").filter(|name| self.secrets.get(name) != new.secrets.get(name));
+        self.settings.needing_restart(&new.settings).into_iter().chain(token).collect()
+    }
+
+    pub fn agent(&self, name: &str) -> Option<&Arc<Agent>> {
+        self.entries.get(name)?.agent.as_ref()
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = &Arc<Agent>> {
+        self.entries.values().filter_map(|entry| entry.agent.as_ref())
+    }
+
+    /// The agent, or a sentence that says why there is none.
+    pub fn find(&self, name: &str) -> Result<&Arc<Agent>, String> {
+        // supyagent's commands take the file's name, which need not be the agent's.
+        let by_file =
+            || self.entries.values().find(|entry| Path::new(&entry.file).file_stem().is_some_and(|stem| stem == name));
+        let Some(entry) = self.entries.get(name).or_else(by_file) else {
+            let fix = suggest(name, self.entries.keys().map(String::as_str), "`tickd check` lists the agents");
+            return Err(format!("there is no agent `{name}`; {fix}"));
+        };
+        entry.agent.as_ref().ok_or_else(|| {
+            let errors: Vec<_> = entry.problems.iter().filter(|p| p.is_error()).map(Problem::to_string).collect();
+            format!("`{name}` did not load: {}", errors.join("; "))
+        })
+    }
+
+    /// Each once, though a mistake under `defaults` belongs to every agent.
+    pub fn all_problems(&self) -> Vec<&Problem> {
+        let mut seen = BTreeSet::new();
+        let all = self.problems.iter().chain(self.entries.values().flat_map(|entry| &entry.problems));
+        all.filter(|problem| seen.insert((&problem.file, problem.line, &problem.key, &problem.message))).collect()
+    }
+
+    /// Whether an alert of this agent reaches a person: by a sink, or by an agent that reports to one.
+    pub fn alerts_reach_a_sink(&self, agent: &Agent) -> bool {
+        let sink = |name: &String| self.settings.sinks.contains_key(name);
+        let relays = |other: &Arc<Agent>| other.alerts_to.iter().chain(&other.deliver_to).any(sink);
+        agent.alerts_to.iter().any(|name| sink(name) || self.agent(name).is_some_and(relays))
+    }
+
+    pub(crate) fn findings(&self) -> Findings<'_> {
+        Findings::new(&self.catalog, &self.secrets)
+    }
+
+    fn with_agents(mut self, before: &BTreeMap<String, AgentFile>, same_settings: bool) -> Self {
+        let before: BTreeMap<_, _> = before.iter().map(|(name, entry)| (&entry.file, (name, entry))).collect();
+        self.problems =
+            self.settings_problems.iter().cloned().chain(references::not_carried_over(&self.root)).collect();
+        self.entries = BTreeMap::new();
+        let mut places = self.places();
+        // Of two files with one name, the one that was already running keeps it.
+        places.sort_by_key(|place| before.get(&place.file).is_none_or(|(_, entry)| entry.agent.is_none()));
+        for place in places {
+            let old = before.get(&place.file).copied();
+            let mut entry = self.read_entry(&place, old.map(|(_, entry)| entry).filter(|_| same_settings));
+            if entry.agent.is_none() {
+                entry.agent = old.and_then(|(_, old)| old.agent.clone());
+            }
+            let name = entry.agent.as_ref().map_or(place.name, |agent| agent.name.clone());
+            match self.entries.get(&name) {
+                Some(first) => {
+                    let message = format!("the name `{name}` is taken by {}; rename one of them", first.file);
+                    self.problems.extend(entry.problems.into_iter().chain([Problem::error(&place.file, message)]));
+                }
+                None => drop(self.entries.insert(name, entry)),
+            }
+        }
+        self.check_references();
+        self.build_mask();
+        let any = self.root.join(".veil/memory/agents").is_dir();
+        self.memory_files = self
+            .entries
+            .iter()
+            .filter(|_| any)
+            .map(|(name, _)| MemoryFile {
+                agent: Some(name.clone()),
+                path: format!(".veil/memory/agents/{name}/MEMORY.md"),
+            })
+            .chain([MemoryFile { agent: None, path: ".veil/memory/MEMORY.md".into() }])
+            .filter(|file| self.root.join(&file.path).is_file())
+            .collect();
+        let heartbeats = self.agents().filter_map(|agent| Some(&agent.schedule.heartbeat.as_ref()?.path));
+        self.heartbeat_files = heartbeats.filter(|path| !path.starts_with(".veil/")).cloned().collect();
+        let files = self.entries.values().map(|entry| &entry.file);
+        self.linked_files = files.filter(|file| self.root.join(file).is_symlink()).cloned().collect();
+        let providers = self.agents().map(|agent| agent.model().map(|options| &options.primary.provider));
+        self.providers_in_use = providers.collect::<BTreeSet<_>>().len();
+        self
+    }
+
+    fn places(&mut self) -> Vec<Location> {
+        let mut list = |folder: &str| -> Vec<String> {
+            match fs::read_dir(self.root.join(folder)) {
+                Ok(entries) => {
+                    let names = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
+                    names.filter(|name| !name.starts_with(['.', '#'])).collect::<BTreeSet<_>>().into_iter().collect()
+                }
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+                Err(error) => {
+                    self.problems.push(Problem::error(folder, format!("cannot be listed: {error}")));
+                    Vec::new()
+                }
+            }
+        };
+        let (files, folders) = (list(AGENTS), list(VEIL_AGENTS));
+        let yaml = files.into_iter().filter_map(|file| {
+            let (name, _) =
+                file.rsplit_once('.').filter(|(_, end)| ["yaml", "yml"].contains(&end.to_lowercase().as_str()))?;
+            Some(Location { name: name.into(), file: format!("agents/{file}"), veil: false })
+        });
+        let veil = folders.into_iter().map(|name| Location {
+            file: format!(".veil/agents/{name}/agent.json"),
+            name,
+            veil: true,
+        });
+        let (veil, bare): (Vec<_>, Vec<_>) = veil.partition(|place| self.root.join(&place.file).exists());
+        for place in bare.iter().filter(|place| self.root.join(&place.file).with_file_name("AGENT.md").exists()) {
+            self.problems.push(Problem::warning(&place.file, "is missing, so this folder is no agent; create it"));
+        }
+        yaml.chain(veil).collect()
+    }
+
+    fn read_entry(&self, place: &Location, old: Option<&AgentFile>) -> AgentFile {
+        let entry = |agent, problems: Vec<Problem>, digest| AgentFile {
+            file: place.file.clone(),
+            agent,
+            own_problems: problems.len(),
+            problems,
+            digest,
+        };
+        let prompt = match place.veil {
+            true => FileText::read_optional(&self.root, &format!(".veil/agents/{}/AGENT.md", place.name)),
+            false => Ok(None),
+        };
+        let (source, prompt) = match (FileText::read(&self.root, &place.file), prompt) {
+            (Ok(source), Ok(prompt)) => (source, prompt.map(|prompt| prompt.text)),
+            (Err(problem), _) | (_, Err(problem)) => return entry(None, vec![problem], 0),
+        };
+        let digest = StableHash::default().text(&source.text).text(prompt.as_deref().unwrap_or_default()).finish();
+        if let Some(old) = old.filter(|old| old.digest == digest) {
+            return entry(old.agent.clone(), old.problems[..old.own_problems].to_vec(), digest);
+        }
+        let findings = self.findings();
+        let agent = match source.parse() {
+            Ok(keys) => self.define(place, keys, prompt.as_deref(), &findings),
+            Err(problem) => return entry(None, vec![problem], digest),
+        };
+        let problems = self.locate(findings, &source);
+        entry(agent.filter(|_| !problems.iter().any(Problem::is_error)).map(Arc::new), problems, digest)
+    }
+
+    fn define(
+        &self,
+        place: &Location,
+        mut keys: Map<String, Value>,
+        prompt: Option<&str>,
+        findings: &Findings<'_>,
+    ) -> Option<Agent> {
+        let root = self.root.to_string_lossy();
+        let context = Context {
+            settings: &self.settings,
+            model: self.model.as_ref(),
+            name: &place.name,
+            veil: place.veil,
+            root: &root,
+        };
+        if keys.is_empty() {
+            findings.add(Severity::Error, "name", "the file is empty; define the agent, or remove the file");
+            return None;
+        }
+        if self
+            .overrides
+            .daemons
+            .iter()
+            .any(|name| *name == place.name || keys.get("name").is_some_and(|own| own == name))
+        {
+            let forced = json!({"type": "daemon", "schedule": {"interval": self.overrides.interval}});
+            merge(&mut keys, if place.veil { json!({"tickd": forced}) } else { forced }.as_object()?);
+        }
+        let agent = if place.veil {
+            veil::read(&keys, prompt, &context, findings)?
+        } else {
+            let mut layered = self.settings.defaults.clone();
+            merge(&mut layered, &keys);
+            let agent = Agent::read(&layered, &context, findings)?;
+            if !agent.daemon && keys.contains_key("schedule") {
+                findings.add(
+                    Severity::Warning,
+                    "schedule",
+                    "starts no timer, because this agent is no daemon; add `type: daemon`",
+                );
+            }
+            for key in ["model", "system_prompt", "tools", "custom_tools", "delegates", "budget", "memory"] {
+                if let Worker::Outside(worker) = &agent.worker
+                    && keys.contains_key(key)
+                {
+                    findings.add(
+                        Severity::Warning,
+                        key,
+                        format!("has no effect, because `{}` runs instead of a model; remove one of them", worker.kind),
+                    );
+                }
+            }
+            agent
+        };
+        references::check_agent(&agent, &self.settings, findings);
+        Some(agent)
+    }
+
+    fn locate(&self, findings: Findings<'_>, source: &FileText) -> Vec<Problem> {
+        findings.locate(|key| {
+            let own = if source.file.ends_with(".json") { veil::spellings(key) } else { vec![key.into()] };
+            own.into_iter()
+                .map(|key| (source, key))
+                .chain([(&*self.settings_source, format!("defaults.{key}"))])
+                .collect()
+        })
+    }
+
+    fn check_references(&mut self) {
+        let mut found = Vec::new();
+        for (name, entry) in &self.entries {
+            let findings = self.findings();
+            entry.agent.iter().for_each(|agent| references::check_neighbours(agent, self, &findings));
+            // The text is not kept, so the rare file with something to point at is read again.
+            if !findings.is_empty() {
+                let source = FileText::read(&self.root, &entry.file)
+                    .unwrap_or(FileText { file: entry.file.clone(), text: String::new() });
+                found.push((name.clone(), self.locate(findings, &source)));
+            }
+        }
+        for (name, problems) in found {
+            self.entries.entry(name).and_modify(|entry| entry.problems.extend(problems));
+        }
+        let findings = self.findings();
+        for (name, hook) in &self.settings.hooks {
+            if let Err(message) = self.find(&hook.agent) {
+                findings.add(Severity::Warning, &format!("hooks.{name}.agent"), message);
+            }
+        }
+        let of_hooks = findings.locate(|key| vec![(&*self.settings_source, key.into())]);
+        self.problems.extend(of_hooks);
+        self.problems.retain(|problem| {
+            !self
+                .entries
+                .values()
+                .filter_map(|e| e.agent.as_ref()?.schedule.heartbeat.as_ref())
+                .any(|h| h.path == problem.file)
+        });
+    }
+
+    fn build_mask(&mut self) {
+        let settings = &self.settings;
+        let mut credentials: BTreeSet<&str> = settings.reserved_variables().collect();
+        credentials.extend(settings.named_secrets.variables.iter().map(String::as_str));
+        for agent in self.agents() {
+            let of_tools = agent.custom_tools.values().flat_map(|tool| &tool.credentials);
+            credentials.extend(agent.credentials.iter().chain(of_tools).map(String::as_str));
+        }
+        for server in settings.mcp.values() {
+            if let McpTransport::Stdio { credentials: names, .. } = &server.transport {
+                credentials.extend(names.iter().map(String::as_str));
+            }
+        }
+        let names = self.secrets.masked_names(&settings.mask_rules, |name| credentials.contains(name));
+        let mut current: BTreeSet<&str> = names.iter().flat_map(|name| self.secrets.values(name)).collect();
+        current.extend(self.overrides.token.as_deref());
+        current.extend(settings.named_secrets.values.iter().map(String::as_str));
+        current.extend(settings.store.as_deref().into_iter().chain(settings.ping_url.as_deref()));
+
+        let now_plain: BTreeSet<_> =
+            settings.mask_rules.plain.iter().flat_map(|name| self.secrets.values(name)).collect();
+        let former = self.masked_values.iter().map(String::as_str);
+        let former = former.filter(|value| !current.contains(value) && !now_plain.contains(value));
+        let values = current.iter().copied().chain(former.take(MAX_FORMER_SECRETS));
+        let values: Arc<[String]> = values.map(String::from).collect();
+        self.mask = Mask::new(values.iter().map(String::as_str));
+        self.masked_values = values;
+        self.masked_names = names;
+    }
+}

@@ -1,0 +1,5 @@
+//! When a daemon runs.
+
+pub mod cron;
+pub mod policy;
+pub mod timing;

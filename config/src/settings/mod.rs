@@ -1,0 +1,4 @@
+//! `tickd.yaml`.
+
+pub mod connections;
+pub mod server;

@@ -1,0 +1,151 @@
+//! A journal as the API shows it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tickd_actors::records::{Call, Entry, Step, Usage, short_id};
+use utoipa::ToSchema;
+
+use super::views::Time;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Speaker {
+    System,
+    User,
+    Assistant,
+    Tool,
+    Check,
+    Note,
+}
+
+impl Speaker {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::User => "user",
+            Self::Assistant => "assistant",
+            Self::Tool => "tool",
+            Self::Check => "check",
+            Self::Note => "note",
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// An object, or the model's own text if that was not one.
+    pub arguments: Value,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    /// `system`, `user`, `assistant`, `tool`, `check`, or `note` for what tickd records and no model sees.
+    #[schema(value_type = String)]
+    pub role: Speaker,
+    pub content: String,
+    pub at: Time,
+    /// The tool, the kind of check, or the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub tool_calls: Vec<ToolCall>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_call_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_error: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub denial: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+}
+
+/// A journal as a transcript.
+pub fn messages(steps: &[Step]) -> Vec<Message> {
+    let (mut all, mut calls, mut last_ms) = (Vec::new(), [].iter(), 0);
+    for step in steps {
+        let duration_ms = Some(step.elapsed_ms.saturating_sub(last_ms));
+        if !matches!(step.entry, Entry::Delegated { .. }) {
+            last_ms = step.elapsed_ms;
+        }
+        let plain = |role, content: &str| Message {
+            role,
+            content: content.into(),
+            at: Time(step.at),
+            name: None,
+            tool_calls: Vec::new(),
+            tool_call_id: None,
+            is_error: None,
+            denial: None,
+            duration_ms: None,
+            usage: None,
+        };
+        let shown = |call: &Call| ToolCall {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            arguments: call.parsed().unwrap_or(call.arguments.as_str().into()),
+        };
+        let message = match &step.entry {
+            Entry::Prompt { system, context, instruction } => {
+                all.insert(0, plain(Speaker::System, system));
+                plain(Speaker::User, format!("{context}\n\n{instruction}").trim())
+            }
+            Entry::Input { text } | Entry::Notice { text } => plain(Speaker::User, text),
+            Entry::Reply(reply) => {
+                calls = reply.calls.iter();
+                let tool_calls = reply.calls.iter().map(shown).collect();
+                Message {
+                    name: Some(reply.model.clone()),
+                    tool_calls,
+                    duration_ms,
+                    usage: Some(reply.usage),
+                    ..plain(Speaker::Assistant, &reply.text)
+                }
+            }
+            Entry::Result(result) => {
+                let (name, tool_call_id) = calls.next().map(|call| (call.name.clone(), call.id.clone())).unzip();
+                Message {
+                    name,
+                    tool_call_id,
+                    is_error: Some(result.error),
+                    denial: result.denial.clone(),
+                    duration_ms,
+                    ..plain(Speaker::Tool, &result.output)
+                }
+            }
+            Entry::Checked(check) => {
+                let (name, is_error) = (Some(check.stage.to_string()), Some(check.code != Some(0)));
+                Message {
+                    name,
+                    is_error,
+                    denial: check.denial.clone(),
+                    duration_ms,
+                    ..plain(Speaker::Check, &check.output)
+                }
+            }
+            Entry::Unanswered { error, .. } | Entry::SourceFailed { error } => {
+                Message { is_error: Some(true), ..plain(Speaker::Note, error) }
+            }
+            Entry::Asked { approval } => {
+                plain(Speaker::Note, &format!("Waiting for approval {}.", short_id(*approval)))
+            }
+            Entry::Delegated { session } => plain(Speaker::Note, &format!("Delegated to session {session}.")),
+            Entry::Compacted { summary: Some(summary), usage, .. } => Message {
+                usage: Some(*usage),
+                ..plain(Speaker::Note, &format!("Earlier turns were summarised for the model:\n{summary}"))
+            },
+            Entry::Compacted { .. } => plain(Speaker::Note, "Old tool output was dropped from the model's view."),
+            Entry::ReasoningDropped => {
+                plain(Speaker::Note, "The model's earlier reasoning is no longer sent back to it.")
+            }
+            Entry::Leased { .. } | Entry::Calling { .. } | Entry::Began(_) | Entry::Answered { .. } => continue,
+        };
+        all.push(message);
+    }
+    all
+}

@@ -1,0 +1,52 @@
+//! Every kind that a workspace's files can name. A new kind is one file, and one line here.
+
+use tickd_config::{Catalog, Kind};
+
+use crate::{
+    hooks, models, sinks, sources,
+    tools::{self, Entry},
+    workers,
+};
+
+pub fn catalog() -> Catalog {
+    Catalog {
+        sinks: vec![
+            Kind::new("json", sinks::json::read),
+            Kind::new("slack", sinks::slack::read),
+            Kind::new("discord", sinks::discord::read),
+            Kind::new("ntfy", sinks::ntfy::read),
+        ],
+        hooks: vec![
+            Kind::new("github", hooks::github::read),
+            Kind::new("slack", hooks::slack::read),
+            Kind::new("standard", hooks::standard::read),
+            Kind::new("bearer", hooks::bearer::read),
+        ],
+        apis: vec![
+            Kind::new("openai", models::chat::read),
+            Kind::new("responses", models::responses::read),
+            Kind::new("anthropic", models::anthropic::read),
+        ],
+        sources: vec![Kind::new("cloud", sources::supyagent::read)],
+        workers: vec![Kind::new("command", workers::command::read)],
+        tools: TOOLS.iter().map(|tool| tool.listed).chain(tickd_actors::built_in_tools()).collect(),
+    }
+}
+
+/// The built-in tools that reach outside the store, in the order in which a model is offered them.
+pub const TOOLS: &[Entry] = &[
+    Entry::of::<tools::shell::Bash>(),
+    Entry::of::<tools::files::ReadFile>(),
+    Entry::of::<tools::files::WriteFile>(),
+    Entry::of::<tools::files::ListDir>(),
+    Entry::of::<tools::files::EditFile>(),
+    Entry::of::<tools::search::FindFiles>(),
+    Entry::of::<tools::search::Search>(),
+    Entry::of::<tools::git::Status>(),
+    Entry::of::<tools::git::Diff>(),
+    Entry::of::<tools::git::Log>(),
+    Entry::of::<tools::git::Commit>(),
+    Entry::of::<tools::git::Branch>(),
+    Entry::of::<tools::web::WebFetch>(),
+    Entry::of::<tools::web::HttpRequest>(),
+];

@@ -1,0 +1,151 @@
+//! The process that stands between the server and each command.
+//!
+//! It outlives a killed or stopped server, so it is what ends the command and all its descendants: when the
+//! command exits, when the server's pipe closes, or when the server's lease runs out.
+
+use std::{
+    fs::File,
+    io::{self, BufRead},
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Command, ExitCode, Stdio},
+    sync::mpsc,
+    time::Duration,
+};
+
+use rustix::{
+    process::{self, Pid, Signal, WaitOptions},
+    time::{ClockId, clock_gettime},
+};
+use serde::{Deserialize, Serialize};
+
+/// The first argument that makes the executable a guard.
+pub const WORD: &str = "__guard";
+pub const KILLED: u8 = 137;
+
+/// The first line on its standard input. Each further line is a new `lease`.
+#[derive(Serialize, Deserialize)]
+pub struct LaunchSpec {
+    pub argv: Vec<String>,
+    /// For the command alone, so that no variable of an agent's acts on the guard.
+    pub env: Vec<(String, String)>,
+    pub stdin: Option<PathBuf>,
+    /// If set, Landlock refuses writes anywhere else.
+    pub writable: Option<Vec<PathBuf>>,
+    /// By [`monotonic`].
+    pub lease: Option<Duration>,
+}
+
+/// A clock that all processes share, and that nobody sets.
+pub fn monotonic() -> Duration {
+    clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
+}
+
+enum News {
+    Exited(u8),
+    Lease(Duration),
+    Hangup,
+}
+
+pub fn main() -> ExitCode {
+    ExitCode::from(watch().unwrap_or_else(|error| {
+        eprintln!("{error}");
+        if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+    }))
+}
+
+fn watch() -> io::Result<u8> {
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    let LaunchSpec { argv, env, stdin, writable, mut lease } = serde_json::from_str(&line)?;
+    if lease.is_some_and(|end| end <= monotonic()) {
+        return Ok(KILLED);
+    }
+    platform::prepare(writable)?;
+    let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let input = stdin.map(File::open).transpose()?.map_or(Stdio::null(), Stdio::from);
+    let child = Command::new(program).args(arguments).envs(env).stdin(input).process_group(0).spawn();
+    let pid = Pid::from_child(&child.map_err(|error| io::Error::new(error.kind(), format!("{program}: {error}")))?);
+
+    let (tell, news) = mpsc::channel();
+    let tell_exit = tell.clone();
+    std::thread::spawn(move || {
+        // Orphans are reaped along the way.
+        while let Ok(Some((ended, status))) = process::wait(WaitOptions::empty()) {
+            if ended == pid {
+                let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                let _ = tell_exit.send(News::Exited(code.unwrap_or(1) as u8));
+                return;
+            }
+        }
+    });
+    std::thread::spawn(move || {
+        let leases = io::stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
+        leases.map(News::Lease).chain([News::Hangup]).try_for_each(|news| tell.send(news))
+    });
+    let code = loop {
+        match news.recv_timeout(lease.map_or(Duration::MAX, |end| end.saturating_sub(monotonic()))) {
+            Ok(News::Lease(end)) => lease = Some(end),
+            Ok(News::Exited(code)) => break code,
+            Ok(News::Hangup) | Err(_) => break KILLED,
+        }
+    };
+    let _ = process::kill_process_group(pid, Signal::KILL);
+    // Those that left the group become this process's children as their parents die.
+    while let children @ [_, ..] = &platform::children()[..] {
+        for child in children {
+            let _ = process::kill_process(*child, Signal::KILL);
+        }
+        for child in children {
+            let _ = process::waitpid(Some(*child), WaitOptions::empty());
+        }
+    }
+    Ok(code)
+}
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use std::{fs, io, path::PathBuf};
+
+    use landlock::{
+        ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, RulesetStatus, path_beneath_rules,
+    };
+    use rustix::process::{self, Pid};
+
+    pub fn prepare(writable: Option<Vec<PathBuf>>) -> io::Result<()> {
+        process::set_child_subreaper(Some(process::getpid()))?;
+        let Some(writable) = writable else { return Ok(()) };
+        let writes = AccessFs::from_write(ABI::V3);
+        let restrict = || -> Result<_, RulesetError> {
+            Ruleset::default()
+                .handle_access(writes)?
+                .create()?
+                .add_rules(path_beneath_rules(writable, writes))?
+                .restrict_self()
+        };
+        match restrict().map_err(io::Error::other)?.ruleset {
+            RulesetStatus::NotEnforced => Err(io::Error::other("this kernel has no Landlock")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn children() -> Vec<Pid> {
+        let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+        let lists: String =
+            threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+        lists.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use std::{io, path::PathBuf};
+
+    pub fn prepare(writable: Option<Vec<PathBuf>>) -> io::Result<()> {
+        writable.map_or(Ok(()), |_| Err(io::Error::other("this system has no Landlock")))
+    }
+
+    pub fn children() -> Vec<rustix::process::Pid> {
+        Vec::new()
+    }
+}

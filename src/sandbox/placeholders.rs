@@ -1,0 +1,83 @@
+//! Stand-ins for protected names that do not exist, because only what exists can be mounted over.
+//!
+//! A placeholder is empty and dated 1970. It lasts while any command runs in the workspace, in any process:
+//! removing one would undo the mount in a command that is still running.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use rustix::fs::OFlags;
+use tempfile::NamedTempFile;
+
+use super::paths::{Access, Paths};
+
+pub fn is_placeholder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| {
+        found.modified().is_ok_and(|at| at == SystemTime::UNIX_EPOCH) && (found.is_dir() || found.len() == 0)
+    })
+}
+
+pub struct Placeholders {
+    /// The workspace folder, under a shared lock.
+    lock: File,
+    paths: Vec<PathBuf>,
+    /// Files to mount, kept where no command can reach them.
+    covers: Vec<NamedTempFile>,
+}
+
+impl Placeholders {
+    pub fn hold(root: &Path) -> io::Result<Self> {
+        let lock = File::open(root)?;
+        lock.lock_shared()?;
+        Ok(Self { lock, paths: Vec::new(), covers: Vec::new() })
+    }
+
+    pub fn ensure(&mut self, path: &Path, is_folder: bool) -> io::Result<()> {
+        let created =
+            if is_folder { fs::create_dir(path).and_then(|()| File::open(path)) } else { File::create_new(path) };
+        match created {
+            Ok(file) => file.set_modified(SystemTime::UNIX_EPOCH)?,
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(error),
+        }
+        self.paths.push(path.into());
+        Ok(())
+    }
+
+    /// A repository's list of excludes, and a longer one to mount over it. Without that, git would show the
+    /// placeholders and hidden files as new, and `git add --all` would commit the former and fail on the latter.
+    pub fn hide_from_git(&mut self, paths: &Paths) -> io::Result<Option<(PathBuf, PathBuf)>> {
+        let list = paths.root.join(".git/info/exclude");
+        // Commands can write there, so it may be a link to something secret.
+        let Ok(file) = super::files::open(&list, OFlags::RDONLY) else { return Ok(None) };
+        let mut longer = NamedTempFile::new()?;
+        io::copy(&mut file.take(1 << 20), &mut longer)?;
+        let unreal = self.paths.iter().filter(|path| is_placeholder(path) || paths.access(path) == Access::Hidden);
+        for name in unreal.filter_map(|path| path.strip_prefix(&paths.root).ok()) {
+            write!(longer, "\n/{}", name.display())?;
+        }
+        Ok(Some((list, self.keep(longer))))
+    }
+
+    pub fn keep(&mut self, cover: NamedTempFile) -> PathBuf {
+        let path = cover.path().to_owned();
+        self.covers.push(cover);
+        path
+    }
+}
+
+impl Drop for Placeholders {
+    fn drop(&mut self) {
+        if self.lock.unlock().is_ok() && self.lock.try_lock().is_ok() {
+            for path in self.paths.iter().filter(|path| is_placeholder(path)) {
+                let _ = fs::remove_dir(path).or_else(|_| fs::remove_file(path));
+            }
+        }
+        // A process being forked shares the descriptor for a moment, so closing it would not be enough.
+        let _ = self.lock.unlock();
+    }
+}

@@ -1,0 +1,11 @@
+//! The process around the tree: its ports, its socket, its signals and its files.
+
+pub mod reload;
+mod serving;
+mod signals;
+pub mod state_dir;
+mod wiring;
+
+pub use serving::{Server, bind, url};
+pub use signals::Signals;
+pub use wiring::wire;

@@ -1,0 +1,148 @@
+//! Following the workspace's files: agents as they are saved, and everything on SIGHUP.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use tickd_actors::{Handle, Tree};
+use tickd_config::{Problem, Severity, Workspace};
+use tokio::{signal::unix::Signal, sync::Notify};
+
+use crate::{logging, sandbox::placeholders::is_placeholder};
+
+/// An editor's save is several changes in a row, and the first may leave no file at all.
+const SETTLE: Duration = Duration::from_millis(250);
+/// Changes that never pause are still taken up after this many waits.
+const MOST_SETTLES: usize = 4;
+/// For when the system has no watches left.
+const POLL_EVERY: Duration = Duration::from_secs(1);
+
+pub fn log(problem: &Problem) {
+    match problem.severity {
+        Severity::Error => tracing::error!("{problem}"),
+        Severity::Warning => tracing::warn!("{problem}"),
+        Severity::Note => tracing::debug!("{problem}"),
+    }
+}
+
+fn folders(root: &Path) -> Vec<PathBuf> {
+    ["agents", ".veil", ".veil/agents"]
+        .iter()
+        .map(|name| root.join(name))
+        .filter(|folder| folder.is_dir() && !is_placeholder(folder))
+        .collect()
+}
+
+/// Where the agent files that are symbolic links lead. An edit there leaves the link untouched.
+fn link_targets(workspace: &Workspace) -> BTreeSet<PathBuf> {
+    workspace.linked_files.iter().filter_map(|file| workspace.root.join(file).canonicalize().ok()).collect()
+}
+
+/// The folders that hold agents, and those above them, in which such a folder may appear or be replaced.
+fn watch(root: &Path, targets: &BTreeSet<PathBuf>, changed: &Arc<Notify>) -> notify::Result<RecommendedWatcher> {
+    let (changed, top, known, linked) = (changed.clone(), root.to_owned(), folders(root), targets.clone());
+    let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
+        let concerns_agents = |path: &PathBuf| match path.strip_prefix(&top).ok().and_then(Path::to_str) {
+            // The sandbox makes and removes placeholders with these names.
+            Some("agents" | ".veil") => known.contains(path) || path.is_dir() && !is_placeholder(path),
+            _ => {
+                linked.contains(path)
+                    || path.starts_with(top.join("agents"))
+                    || path.starts_with(top.join(".veil/agents"))
+            }
+        };
+        if event.map_or(true, |event| {
+            event.need_rescan()
+                || !matches!(event.kind, EventKind::Access(_)) && event.paths.iter().any(concerns_agents)
+        }) {
+            changed.notify_one();
+        }
+    })?;
+    for folder in targets.iter().filter_map(|target| target.parent()).chain([root]).collect::<BTreeSet<_>>() {
+        watcher.watch(folder, RecursiveMode::NonRecursive)?;
+    }
+    for folder in folders(root) {
+        watcher.watch(
+            &folder,
+            if folder.ends_with(".veil/agents") { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive },
+        )?;
+    }
+    Ok(watcher)
+}
+
+pub async fn follow(handle: Handle, tree: Arc<Tree>, mut hangup: Signal) {
+    let (at_start, changed) = (handle.workspace(), Arc::new(Notify::new()));
+    let (mut everything, mut warned, mut watcher) = (false, false, None);
+    loop {
+        let (old, notify) = (handle.workspace(), changed.clone());
+        let previous = watcher.take();
+        // Watched first and read second, so that no change falls between. That also covers the time since the start.
+        let read = tokio::task::spawn_blocking(move || {
+            drop(previous);
+            let targets = link_targets(&old);
+            let watching = watch(&old.root, &targets, &notify);
+            let read = if everything { old.reload() } else { Ok(old.reload_agents()) };
+            if read.as_ref().is_ok_and(|new| link_targets(new) != targets) {
+                notify.notify_one();
+            }
+            (watching, read)
+        });
+        let Ok((watching, read)) = read.await else { return };
+        match read {
+            Ok(new) => {
+                let waiting = at_start.needing_restart(&new).join(", ");
+                report(&handle.workspace(), &new);
+                tree.reload(new).await;
+                match (everything, waiting.is_empty()) {
+                    (false, _) => {}
+                    (true, true) => tracing::info!("reloaded the settings, the secrets and every agent"),
+                    (true, false) => tracing::warn!("reloaded, but these settings need a restart: {waiting}"),
+                }
+            }
+            Err(problems) => {
+                problems.iter().for_each(log);
+                tracing::error!("nothing was reloaded; the settings in force stay");
+            }
+        }
+        if let (Err(error), false) = (&watching, warned) {
+            tracing::warn!(
+                "agent files cannot be watched ({error}), so they are read every second; \
+                 raise fs.inotify.max_user_watches"
+            );
+        }
+        warned = watching.is_err();
+        watcher = watching.ok();
+        let longest_wait = if watcher.is_some() { Duration::MAX } else { POLL_EVERY };
+        everything = tokio::select! {
+            _ = hangup.recv() => true,
+            _ = tokio::time::timeout(longest_wait, changed.notified()) => false,
+        };
+        for _ in 0..MOST_SETTLES {
+            if everything || tokio::time::timeout(SETTLE, changed.notified()).await.is_err() {
+                break;
+            }
+        }
+    }
+}
+
+fn report(old: &Workspace, new: &Workspace) {
+    logging::mask_with(&new.mask);
+    let known: HashSet<_> = old.all_problems().into_iter().map(Problem::to_string).collect();
+    new.all_problems().into_iter().filter(|problem| !known.contains(&problem.to_string())).for_each(log);
+    for (name, entry) in
+        new.entries.iter().filter(|(name, entry)| old.entries.get(*name).is_none_or(|old| old.digest != entry.digest))
+    {
+        match (entry.problems.iter().any(Problem::is_error), entry.agent.is_some()) {
+            (false, _) => tracing::info!(agent = %name, "loaded {}", entry.file),
+            (true, true) => tracing::warn!(agent = %name, "its last good definition stays in force"),
+            (true, false) => {}
+        }
+    }
+    for name in old.entries.keys().filter(|name| !new.entries.contains_key(*name)) {
+        tracing::info!(agent = %name, "removed");
+    }
+}

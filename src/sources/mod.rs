@@ -1,0 +1,3 @@
+//! Sources: what tickd looks at for an agent, and makes events of.
+
+pub mod supyagent;

@@ -1,0 +1,97 @@
+//! What a built-in tool is: the type of its arguments, with a [`Definition`] and a `call`.
+
+use std::{marker::PhantomData, sync::Arc};
+
+use async_trait::async_trait;
+use serde_json::Value;
+use tickd_actors::ports::{CallContext, Command, CommandExit, Definition, Host, Tool, ToolOutput, ToolSpec};
+use tickd_config::{Agent, BuiltInTool};
+
+use crate::sandbox::{LocalHost, paths::Paths};
+
+/// The text of a call that went well, or the whole output of any other.
+pub type Done = Result<String, ToolOutput>;
+
+#[async_trait]
+pub trait BuiltIn: Definition {
+    /// What this agent has to be told, after the description.
+    fn caveat(_agent: &Agent) -> Option<&'static str> {
+        None
+    }
+
+    async fn call(self, on: Surroundings<'_>) -> Done;
+}
+
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    pub host: &'a Arc<LocalHost>,
+    pub context: &'a CallContext,
+}
+
+impl Surroundings<'_> {
+    /// In the agent's sandbox.
+    pub async fn run(self, command: Command) -> Done {
+        let output = self.host.run(self.context, command).await;
+        let error = output.exit != CommandExit::Code(0);
+        if error || output.denial.is_some() {
+            return Err(ToolOutput { text: output.report(), error, denial: output.denial });
+        }
+        Ok(output.report())
+    }
+
+    /// On a thread that may block.
+    pub async fn with_files(self, work: impl FnOnce(&Paths) -> Done + Send + 'static) -> Done {
+        let host = self.host.clone();
+        let context = self.context.clone();
+        let done = tokio::task::spawn_blocking(move || work(&host.paths(&context))).await;
+        done.map_err(|error| ToolOutput::error(error.to_string()))?
+    }
+}
+
+pub fn output_of(done: Done) -> ToolOutput {
+    done.map_or_else(|output| output, ToolOutput::ok)
+}
+
+/// Such bytes would cost many tokens and tell the model nothing. A log can have a NUL further on, after a crash.
+pub fn is_binary(bytes: &[u8]) -> bool {
+    bytes.iter().take(1024).any(|byte| *byte == 0)
+}
+
+/// A tool's line in the catalog.
+pub struct Entry {
+    pub listed: BuiltInTool,
+    pub(super) spec: fn() -> ToolSpec,
+    pub(super) caveat: fn(&Agent) -> Option<&'static str>,
+    pub(super) make: fn(ToolSpec, Arc<LocalHost>) -> Arc<dyn Tool>,
+}
+
+impl Entry {
+    pub const fn of<T: BuiltIn>() -> Self {
+        Self {
+            listed: T::LISTED,
+            spec: T::spec,
+            caveat: T::caveat,
+            make: |spec, host| Arc::new(Ready::<T> { spec, host, arguments: PhantomData }),
+        }
+    }
+}
+
+struct Ready<T> {
+    spec: ToolSpec,
+    host: Arc<LocalHost>,
+    arguments: PhantomData<fn() -> T>,
+}
+
+#[async_trait]
+impl<T: BuiltIn> Tool for Ready<T> {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    async fn call(&self, context: &CallContext, arguments: &Value) -> ToolOutput {
+        match T::parse(arguments) {
+            Ok(call) => output_of(call.call(Surroundings { host: &self.host, context }).await),
+            Err(wrong) => wrong,
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! `bash`.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tickd_actors::ports::{Command, Definition, Effect, Expected, ToolOutput};
+use tickd_config::Agent;
+
+use super::built_in::{BuiltIn, Done, Surroundings};
+use crate::sandbox::{self, Level};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Bash {
+    command: Expected<String>,
+}
+
+impl Definition for Bash {
+    const NAME: &str = "bash";
+    const GROUP: &str = "shell";
+    const EFFECT: Effect = Effect::External;
+    const DESCRIPTION: &str = "Run a command. Its background jobs end with it.";
+}
+
+#[async_trait]
+impl BuiltIn for Bash {
+    fn caveat(agent: &Agent) -> Option<&'static str> {
+        let sees_host = agent.sandbox.host_processes || sandbox::level(agent) != Level::Full;
+        if sees_host { None } else { Some("ps cannot see the host.") }
+    }
+
+    async fn call(self, on: Surroundings<'_>) -> Done {
+        let script = self.command.0.ok_or(ToolOutput::bad_arguments("`command` must be given, as text"))?;
+        on.run(Command::shell(&script)).await
+    }
+}

@@ -1,0 +1,47 @@
+//! The tools that an agent could be given: built-in ones, its own, and those of MCP servers.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tickd_actors::ports::{CallContext, Tool, Toolbox};
+use tickd_config::Permissions;
+
+use super::{Entry, custom::Custom, mcp};
+use crate::sandbox::LocalHost;
+
+pub struct Tools {
+    host: Arc<LocalHost>,
+    /// Each with the tool as it is for an agent that needs no caveat.
+    built_in: Vec<(&'static Entry, Arc<dyn Tool>)>,
+    mcp: mcp::Servers,
+}
+
+impl Tools {
+    pub fn new(host: Arc<LocalHost>, entries: &'static [Entry]) -> Self {
+        let built_in = entries.iter().map(|entry| (entry, (entry.make)((entry.spec)(), host.clone()))).collect();
+        Self { host, built_in, mcp: mcp::Servers::default() }
+    }
+}
+
+#[async_trait]
+impl Toolbox for Tools {
+    async fn tools(&self, context: &CallContext, permissions: &Permissions) -> Result<Vec<Arc<dyn Tool>>, String> {
+        let mut tools = Vec::new();
+        for (entry, plain) in &self.built_in {
+            let Some(caveat) = (entry.caveat)(&context.agent) else {
+                tools.push(plain.clone());
+                continue;
+            };
+            let mut spec = plain.spec().clone();
+            spec.description += &format!(" {caveat}");
+            tools.push((entry.make)(spec, self.host.clone()));
+        }
+        for (name, definition) in &context.agent.custom_tools {
+            tools.push(Arc::new(Custom::new(self.host.clone(), name, definition)));
+        }
+        for name in context.workspace.settings.mcp.keys().filter(|name| permissions.reaches_server(name)) {
+            tools.extend(self.mcp.tools(&context.workspace, name).await?);
+        }
+        Ok(tools)
+    }
+}

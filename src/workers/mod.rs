@@ -1,0 +1,3 @@
+//! Workers: what does a tick's work in the place of a model.
+
+pub mod command;
