@@ -41,16 +41,19 @@ pub fn mebibytes(pid: u32, key: &str) -> Result<f64> {
 pub async fn floor() -> Result<()> {
     let folder = crate::rig::scratch()?;
     let database = redb::Database::create(folder.path().join("floor"))?;
-    let (count, before) = (3000, cpu(std::process::id())?);
+    let count = 3000;
+    let before = cpu(std::process::id())?;
     let commits = timed(count, async |index| {
         let mut write = database.begin_write()?;
         write.set_quick_repair(true);
         write.open_table(redb::TableDefinition::<u64, &[u8]>::new("floor"))?.insert(index as u64, &[0; 256][..])?;
         Ok(write.commit()?)
     });
-    let (median, each) = (quantile(commits.await?, 0.5), (cpu(std::process::id())? - before) / count as u32);
+    let median = quantile(commits.await?, 0.5);
+    let each = (cpu(std::process::id())? - before) / count as u32;
     row("floor: one durable commit, median; CPU", format!("{median:.0?}; {each:.0?}"));
-    let (mock, http) = (Mock::start("memory_read", Duration::ZERO).await?, crate::rig::client()?);
+    let mock = Mock::start("memory_read", Duration::ZERO).await?;
+    let http = crate::rig::client()?;
     let trips = timed(1000, async |_| Ok(http.get(&mock.url).send().await?.bytes().await.map(drop)?));
     row("floor: one loopback round trip, median", format!("{:.0?}", quantile(trips.await?, 0.5)));
     Ok(())

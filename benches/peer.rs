@@ -13,9 +13,11 @@ use crate::{
 
 pub async fn supyagent() -> Result<()> {
     // Its cheapest tool, which also runs in its own process.
-    let (folder, mock) = (scratch()?, Mock::start("list_processes", Duration::ZERO).await?);
+    let folder = scratch()?;
+    let mock = Mock::start("list_processes", Duration::ZERO).await?;
     fs::create_dir(folder.path().join("agents"))?;
-    let agent = "name: d\ntype: daemon\nmodel: {provider: openai/mock}\nsystem_prompt: You are a monitor.\nmemory: {auto_extract: false}\nschedule: {interval: 0.2s, prompt: Check.}\n";
+    let agent = "name: d\ntype: daemon\nmodel: {provider: openai/mock}\nsystem_prompt: You are a monitor.\nmemory: \
+                 {auto_extract: false}\nschedule: {interval: 0.2s, prompt: Check.}\n";
     fs::write(folder.path().join("agents/d.yaml"), agent)?;
     let mut command = Command::new("supyagent");
     command

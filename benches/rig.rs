@@ -63,7 +63,8 @@ impl Mock {
         let router = Router::new().route("/v1/chat/completions", post(complete)).fallback(empty_cloud);
         let socket = tokio::net::TcpSocket::new_v4()?;
         socket.bind("127.0.0.1:0".parse()?)?;
-        let (url, mut server) = (format!("http://{}", socket.local_addr()?), JoinSet::new());
+        let url = format!("http://{}", socket.local_addr()?);
+        let mut server = JoinSet::new();
         server.spawn(
             axum::serve(socket.listen(4096)?.tap_io(|stream| drop(stream.set_nodelay(true))), router).into_future(),
         );
@@ -86,7 +87,8 @@ impl Rig {
         fs::create_dir(rig.folder.path().join("agents"))?;
         for n in 0..daemons {
             let agent = format!(
-                "name: d{n}\ntype: daemon\nmodel: mock/instant\nsystem_prompt: You are a monitor.\ntools: {{allow: [{tool}]}}\n"
+                "name: d{n}\ntype: daemon\nmodel: mock/instant\nsystem_prompt: You are a monitor.\ntools: {{allow: \
+                 [{tool}]}}\n"
             );
             fs::write(rig.folder.path().join(format!("agents/d{n}.yaml")), agent)?;
         }
@@ -96,7 +98,8 @@ impl Rig {
     /// Extraction is off, so that a tick is two model calls, and so is the daily budget.
     pub fn configure(&self, schedule: &str, settings: &str) -> Result<()> {
         let defaults = format!(
-            "{{schedule: {{{schedule}, prompt: Check.}}, memory: {{auto_extract: false}}, budget: {{tokens_per_day: off}}}}"
+            "{{schedule: {{{schedule}, prompt: Check.}}, memory: {{auto_extract: false}}, budget: {{tokens_per_day: \
+             off}}}}"
         );
         let text = format!(
             "timezone: UTC\nproviders: {{mock: {{base_url: '{}/v1'}}}}\ndefaults: {defaults}\n{settings}",
@@ -107,7 +110,8 @@ impl Rig {
 
     /// Ready means that it has said so and that `/health`, which writes to the store, has answered.
     pub async fn start(&self) -> Result<Server> {
-        let (http, mut command) = (client()?, Command::new(env!("CARGO_BIN_EXE_tickd")));
+        let http = client()?;
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tickd"));
         command.args(["start", "--port", "0"]).current_dir(self.folder.path()).kill_on_drop(true);
         command.env_clear().env("PATH", std::env::var("PATH")?).env("TICKD_TOKEN", TOKEN);
         let began = Instant::now();
@@ -147,7 +151,8 @@ impl Server {
 
     /// Slots that have ended this way.
     pub async fn ticks(&self, status: &str) -> Result<usize> {
-        let (metrics, series) = (self.get("/metrics").await?, format!("tickd_ticks_total{{status=\"{status}\"}} "));
+        let metrics = self.get("/metrics").await?;
+        let series = format!("tickd_ticks_total{{status=\"{status}\"}} ");
         Ok(metrics.lines().find_map(|line| line.strip_prefix(&series)).unwrap_or("0").parse()?)
     }
 

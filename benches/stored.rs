@@ -54,7 +54,8 @@ async fn filled(count: usize, mut add: impl FnMut(&mut Tx, usize)) -> Result<Rig
 
 pub async fn events(count: usize) -> Result<()> {
     let rig = quiet().await?;
-    let (server, began) = (&rig.start().await?, Instant::now());
+    let server = &rig.start().await?;
+    let began = Instant::now();
     let connections = (0..64).map(async |_| {
         for _ in 0..count / 64 {
             let post = server.http.post(format!("{}/agents/d0/inbox", server.url)).bearer_auth(TOKEN);

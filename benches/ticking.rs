@@ -21,10 +21,12 @@ pub async fn idle(daemons: usize) -> Result<()> {
     rig.configure("cron: '0 3 29 2 *'", "")?;
     let server = rig.start().await?;
     sleep(SECOND * (3 + daemons as u32 / 5000)).await;
-    let (before, window) = (machine::cpu(server.pid)?, SECOND * if daemons > 1000 { 20 } else { 2 });
+    let before = machine::cpu(server.pid)?;
+    let window = SECOND * if daemons > 1000 { 20 } else { 2 };
     sleep(window).await;
     let load = (machine::cpu(server.pid)? - before).as_secs_f64() / window.as_secs_f64() * 100.0;
-    let (rss, first) = (mebibytes(server.pid, "VmRSS")?, server.ready_after);
+    let rss = mebibytes(server.pid, "VmRSS")?;
+    let first = server.ready_after;
     let own = mebibytes(server.pid, "RssAnon")?;
     server.kill().await?;
     row(
@@ -51,7 +53,8 @@ pub async fn cpu() -> Result<()> {
         sleep(SECOND * 3 / 2).await;
         let before = (machine::cpu(server.pid)?, server.ticks("succeeded").await?);
         sleep(SECOND * 8).await;
-        let (used, ticks) = (machine::cpu(server.pid)? - before.0, server.ticks("succeeded").await? - before.1);
+        let used = machine::cpu(server.pid)? - before.0;
+        let ticks = server.ticks("succeeded").await? - before.1;
         row(format!("CPU per tick, {what}"), format!("{:.2?}", used / ticks as u32));
     }
     Ok(())
@@ -88,7 +91,9 @@ pub async fn burst(daemons: usize) -> Result<()> {
 pub async fn in_flight(ticks: usize) -> Result<()> {
     let rig = Rig::new(ticks, IN_PROCESS, SECOND * 5).await?;
     let (server, _) = all_due(&rig, ticks, &format!("max_concurrent_ticks: {ticks}")).await?;
-    let (url, http, began) = (format!("{}/health", server.url), crate::rig::client()?, Instant::now());
+    let url = format!("{}/health", server.url);
+    let http = crate::rig::client()?;
+    let began = Instant::now();
     let probe = async move || {
         let mut times = Vec::new();
         while began.elapsed() < SECOND * 10 {

@@ -83,7 +83,8 @@ fn flattened(line: &str) -> Option<String> {
 
 pub fn init(format: Format, level: Level) {
     let targets = Targets::new().with_target("tickd", level).with_target("tickd_actors", level);
-    let (registry, layer) = (tracing_subscriber::registry().with(targets), tracing_subscriber::fmt::layer());
+    let registry = tracing_subscriber::registry().with(targets);
+    let layer = tracing_subscriber::fmt::layer();
     let layer = layer.with_writer(move || Masking(format)).with_target(false);
     match format {
         Format::Json => registry.with(layer.json().flatten_event(true).with_span_list(false)).init(),

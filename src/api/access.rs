@@ -48,7 +48,8 @@ pub fn needs_no_token(path: &str, reading: bool, trusted: bool) -> bool {
 }
 
 fn decide(access: &Access, server: &ServerSettings, peer: IpAddr, request: &Request) -> Result<(), ApiError> {
-    let (headers, path) = (request.headers(), request.uri().path());
+    let headers = request.headers();
+    let path = request.uri().path();
     let authority = header(headers, "host").unwrap_or_default();
     let host_of =
         |authority: &str| authority.parse::<Authority>().map(|parsed| parsed.host().to_owned()).unwrap_or_default();

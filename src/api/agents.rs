@@ -86,7 +86,8 @@ fn page<'a>(
     search: Search,
     wanted: impl Fn(&AgentFile) -> bool,
 ) -> Result<(Named<'a>, Option<String>), ApiError> {
-    let (limit, text) = (paging.limit_or(1000)?, search.q.unwrap_or_default().to_lowercase());
+    let limit = paging.limit_or(1000)?;
+    let text = search.q.unwrap_or_default().to_lowercase();
     let rest =
         workspace.entries.range((paging.cursor.clone().map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
     let mut matching = rest.filter(|(name, entry)| wanted(entry) && name.to_lowercase().contains(&text));
@@ -115,9 +116,15 @@ async fn list_agents(
 }
 
 /// Show an agent
-#[utoipa::path(get, path = "/agents/{name}", params(("name" = String, Path)), responses((status = 200, body = AgentView)))]
+#[utoipa::path(
+    get,
+    path = "/agents/{name}",
+    params(("name" = String, Path)),
+    responses((status = 200, body = AgentView)),
+)]
 async fn get_agent(State(handle): Shared, Path(name): Path<String>) -> Answer<AgentView> {
-    let (workspace, name) = (handle.workspace(), extract::known_name(&handle, &name).await?);
+    let workspace = handle.workspace();
+    let name = extract::known_name(&handle, &name).await?;
     let entry =
         workspace.entries.get(&name).ok_or(RequestError::NotFound(format!("the agent `{name}` has been removed")))?;
     Ok(Json(agent_view(&name, entry)))
@@ -232,7 +239,12 @@ async fn list_daemons(
 }
 
 /// Show an agent's daemon
-#[utoipa::path(get, path = "/agents/{name}/daemon", params(("name" = String, Path)), responses((status = 200, body = DaemonView)))]
+#[utoipa::path(
+    get,
+    path = "/agents/{name}/daemon",
+    params(("name" = String, Path)),
+    responses((status = 200, body = DaemonView)),
+)]
 async fn get_daemon(State(handle): Shared, Path(name): Path<String>) -> Answer<DaemonView> {
     daemon_view(&handle, &*extract::agent(&handle, &name)?).await.map(Json)
 }
@@ -257,7 +269,12 @@ struct Start {
 }
 
 /// Start scheduling, and revive a parked daemon
-#[utoipa::path(post, path = "/agents/{name}/daemon/start", params(("name" = String, Path), Start), responses((status = 200, body = DaemonView)))]
+#[utoipa::path(
+    post,
+    path = "/agents/{name}/daemon/start",
+    params(("name" = String, Path), Start),
+    responses((status = 200, body = DaemonView)),
+)]
 async fn start_daemon(
     State(handle): Shared,
     Path(name): Path<String>,
@@ -267,7 +284,12 @@ async fn start_daemon(
 }
 
 /// Stop scheduling; a running tick goes on
-#[utoipa::path(post, path = "/agents/{name}/daemon/stop", params(("name" = String, Path)), responses((status = 200, body = DaemonView)))]
+#[utoipa::path(
+    post,
+    path = "/agents/{name}/daemon/stop",
+    params(("name" = String, Path)),
+    responses((status = 200, body = DaemonView)),
+)]
 async fn stop_daemon(State(handle): Shared, Path(name): Path<String>) -> Answer<DaemonView> {
     require_daemon(&*extract::agent(&handle, &name)?)?;
     control(&handle, &name, DaemonRequest::Stop).await
@@ -281,7 +303,12 @@ pub struct TriggerReply {
 }
 
 /// Run a tick now, under the conflict policy
-#[utoipa::path(post, path = "/agents/{name}/daemon/trigger", params(("name" = String, Path)), responses((status = 202, body = TriggerReply)))]
+#[utoipa::path(
+    post,
+    path = "/agents/{name}/daemon/trigger",
+    params(("name" = String, Path)),
+    responses((status = 202, body = TriggerReply)),
+)]
 async fn trigger_daemon(State(handle): Shared, Path(name): Path<String>) -> Accepted<TriggerReply> {
     let agent = extract::agent(&handle, &name)?;
     require_daemon(&agent)?;

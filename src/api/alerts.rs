@@ -126,7 +126,12 @@ async fn list_alerts(
 }
 
 /// Send a test message to a sink, once; 502 if it is refused
-#[utoipa::path(post, path = "/sinks/{name}/test", params(("name" = String, Path)), responses((status = 200, body = DeliveryView)))]
+#[utoipa::path(
+    post,
+    path = "/sinks/{name}/test",
+    params(("name" = String, Path)),
+    responses((status = 200, body = DeliveryView)),
+)]
 async fn test_sink(State(handle): Shared, Path(name): Path<String>) -> Answer<DeliveryView> {
     let workspace = handle.workspace();
     let names = workspace.settings.sinks.keys();

@@ -32,7 +32,9 @@ pub fn invalid(message: impl ToString) -> ApiError {
 
 pub async fn limit_body(request: Request, next: Next) -> Result<Response, ApiError> {
     let (parts, body) = request.into_parts();
-    let (mut chunks, mut kept, mut total) = (body.into_data_stream(), Vec::new(), 0);
+    let mut chunks = body.into_data_stream();
+    let mut kept = Vec::new();
+    let mut total = 0;
     let read = async {
         while let Some(chunk) = chunks.next().await.transpose().map_err(invalid)?.filter(|_| total <= DRAINED_BYTES) {
             total += chunk.len();

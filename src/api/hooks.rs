@@ -18,7 +18,14 @@ pub fn routes() -> Routes {
 }
 
 /// Receive a webhook; its signature stands in for the token
-#[utoipa::path(post, path = "/hooks/{name}", params(("name" = String, Path)), security(()), request_body = Object, responses((status = 202, body = EventId), (status = 200, description = "Slack's URL challenge", body = Object)))]
+#[utoipa::path(
+    post,
+    path = "/hooks/{name}",
+    params(("name" = String, Path)),
+    security(()),
+    request_body = Object,
+    responses((status = 202, body = EventId), (status = 200, description = "Slack's URL challenge", body = Object)),
+)]
 async fn receive_hook(
     State(handle): Shared,
     Path(name): Path<String>,

@@ -43,7 +43,16 @@ pub struct EventId {
 }
 
 /// Put an event in an inbox
-#[utoipa::path(post, path = "/agents/{name}/inbox", params(("name" = String, Path), ("Idempotency-Key" = Option<String>, Header, nullable = false, min_length = 1, max_length = 256)), request_body = Sent, responses((status = 202, body = EventId)))]
+#[utoipa::path(
+    post,
+    path = "/agents/{name}/inbox",
+    params(
+        ("name" = String, Path),
+        ("Idempotency-Key" = Option<String>, Header, nullable = false, min_length = 1, max_length = 256),
+    ),
+    request_body = Sent,
+    responses((status = 202, body = EventId)),
+)]
 async fn send_event(
     State(handle): Shared,
     Path(name): Path<String>,
@@ -133,7 +142,12 @@ impl Paged for Events {
 }
 
 /// List an inbox, oldest first
-#[utoipa::path(get, path = "/agents/{name}/inbox", params(("name" = String, Path), Filter, Paging), responses((status = 200, body = Events)))]
+#[utoipa::path(
+    get,
+    path = "/agents/{name}/inbox",
+    params(("name" = String, Path), Filter, Paging),
+    responses((status = 200, body = Events)),
+)]
 async fn list_events(
     State(handle): Shared,
     Path(name): Path<String>,
@@ -160,13 +174,23 @@ async fn act(handle: &Handle, (name, id): (String, String), action: EventAction)
 }
 
 /// Archive an event
-#[utoipa::path(post, path = "/agents/{name}/inbox/{id}/archive", params(("name" = String, Path), ("id" = String, Path)), responses((status = 200, body = EventView)))]
+#[utoipa::path(
+    post,
+    path = "/agents/{name}/inbox/{id}/archive",
+    params(("name" = String, Path), ("id" = String, Path)),
+    responses((status = 200, body = EventView)),
+)]
 async fn archive_event(State(handle): Shared, Path(path): Path<(String, String)>) -> Answer<EventView> {
     act(&handle, path, EventAction::Archive).await
 }
 
 /// Make an event pending again, with fresh attempts
-#[utoipa::path(post, path = "/agents/{name}/inbox/{id}/retry", params(("name" = String, Path), ("id" = String, Path)), responses((status = 200, body = EventView)))]
+#[utoipa::path(
+    post,
+    path = "/agents/{name}/inbox/{id}/retry",
+    params(("name" = String, Path), ("id" = String, Path)),
+    responses((status = 200, body = EventView)),
+)]
 async fn retry_event(State(handle): Shared, Path(path): Path<(String, String)>) -> Answer<EventView> {
     act(&handle, path, EventAction::Retry).await
 }
@@ -177,7 +201,12 @@ pub struct Purged {
 }
 
 /// Remove an inbox's dead events
-#[utoipa::path(post, path = "/agents/{name}/inbox/purge", params(("name" = String, Path)), responses((status = 200, body = Purged)))]
+#[utoipa::path(
+    post,
+    path = "/agents/{name}/inbox/purge",
+    params(("name" = String, Path)),
+    responses((status = 200, body = Purged)),
+)]
 async fn purge_events(State(handle): Shared, Path(name): Path<String>) -> Answer<Purged> {
     Ok(Json(Purged { purged: handle.ledger().purge_dead_events(&extract::known_name(&handle, &name).await?).await? }))
 }

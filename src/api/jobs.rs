@@ -47,7 +47,13 @@ pub struct TaskId {
 }
 
 /// Start a task; its id is its session's
-#[utoipa::path(post, path = "/agents/{name}/tasks", params(("name" = String, Path)), request_body = NewTask, responses((status = 202, body = TaskId)))]
+#[utoipa::path(
+    post,
+    path = "/agents/{name}/tasks",
+    params(("name" = String, Path)),
+    request_body = NewTask,
+    responses((status = 202, body = TaskId)),
+)]
 async fn create_task(State(handle): Shared, Path(name): Path<String>, Body(task): Body<NewTask>) -> Accepted<TaskId> {
     let agent = extract::agent(&handle, &name)?;
     let request = DaemonRequest::Task(said("input", task.input)?);
@@ -100,7 +106,13 @@ pub struct ChatReply {
 }
 
 /// Send a chat message and wait for the reply; 502 if the turn fails
-#[utoipa::path(post, path = "/agents/{name}/chat", params(("name" = String, Path)), request_body = Chat, responses((status = 200, body = ChatReply)))]
+#[utoipa::path(
+    post,
+    path = "/agents/{name}/chat",
+    params(("name" = String, Path)),
+    request_body = Chat,
+    responses((status = 200, body = ChatReply)),
+)]
 async fn chat(State(handle): Shared, Path(name): Path<String>, Body(chat): Body<Chat>) -> Answer<ChatReply> {
     let agent = extract::agent(&handle, &name)?;
     let session = match &chat.session_id {
@@ -148,7 +160,13 @@ struct Decision {
 }
 
 /// Approve or deny a call
-#[utoipa::path(post, path = "/approvals/{id}", params(("id" = String, Path)), request_body = Decision, responses((status = 200, body = Approval)))]
+#[utoipa::path(
+    post,
+    path = "/approvals/{id}",
+    params(("id" = String, Path)),
+    request_body = Decision,
+    responses((status = 200, body = Approval)),
+)]
 async fn decide_approval(
     State(handle): Shared,
     Path(id): Path<String>,

@@ -9,6 +9,7 @@ mod inbox;
 mod jobs;
 mod memory;
 mod observe;
+pub mod replies;
 mod sessions;
 mod transcript;
 mod views;
@@ -33,21 +34,6 @@ use utoipa::{
     },
 };
 use utoipa_axum::router::OpenApiRouter;
-
-/// What the routes answer with. The commands read these too.
-pub mod replies {
-    pub use super::{
-        agents::{AgentView, DaemonView, Daemons, TriggerReply},
-        alerts::{AlertView, Alerts, DeliveryView},
-        inbox::{EventId, EventView, Events, Purged},
-        jobs::{Approvals, ChatReply, TaskId},
-        memory::Notes,
-        observe::{Overview, StreamEvent},
-        sessions::{Recording, Sessions, Transcript},
-        transcript::{Message, Speaker, messages},
-        views::{Paged, SessionView, Spend, Time},
-    };
-}
 
 type Routes = OpenApiRouter<Handle>;
 type Shared = axum::extract::State<Handle>;

@@ -95,7 +95,8 @@ pub struct Overview {
 /// The workspace at a glance
 #[utoipa::path(get, path = "/status", responses((status = 200, body = Overview)))]
 async fn status(State(handle): Shared) -> Answer<Overview> {
-    let (workspace, cluster) = (handle.workspace(), handle.ownership().cluster());
+    let workspace = handle.workspace();
+    let cluster = handle.ownership().cluster();
     let servers = cluster.members.iter().map(|member| &member.lease);
     Ok(Json(Overview {
         version: env!("CARGO_PKG_VERSION").into(),
@@ -167,7 +168,8 @@ type ByAgent = Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>;
 /// Prometheus metrics
 #[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain", body = String)))]
 async fn metrics(State(handle): Shared) -> Result<impl IntoResponse, ApiError> {
-    let (mut registry, mut text) = (Registry::with_prefix("tickd"), String::new());
+    let mut registry = Registry::with_prefix("tickd");
+    let mut text = String::new();
     handle.metrics().register(&mut registry);
     let depth = ByAgent::default();
     let dead = ByAgent::default();

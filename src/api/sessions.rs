@@ -98,13 +98,23 @@ pub async fn transcript(handle: &Handle, stored: &Session) -> Answer<Transcript>
 }
 
 /// Show a session with its messages
-#[utoipa::path(get, path = "/sessions/{id}", params(("id" = String, Path)), responses((status = 200, body = Transcript)))]
+#[utoipa::path(
+    get,
+    path = "/sessions/{id}",
+    params(("id" = String, Path)),
+    responses((status = 200, body = Transcript)),
+)]
 async fn get_session(State(handle): Shared, Path(id): Path<String>) -> Answer<Transcript> {
     transcript(&handle, &extract::record(&handle, "session", &id).await?).await
 }
 
 /// Cancel an open session
-#[utoipa::path(post, path = "/sessions/{id}/cancel", params(("id" = String, Path)), responses((status = 200, body = Transcript)))]
+#[utoipa::path(
+    post,
+    path = "/sessions/{id}/cancel",
+    params(("id" = String, Path)),
+    responses((status = 200, body = Transcript)),
+)]
 async fn cancel_session(State(handle): Shared, Path(id): Path<String>) -> Answer<Transcript> {
     let session: Session = extract::record(&handle, "session", &id).await?;
     handle.requests().cancel(&session).await?;
@@ -118,14 +128,24 @@ pub struct Recording {
 }
 
 /// A session and its steps as stored, in the backup's record format
-#[utoipa::path(get, path = "/sessions/{id}/recording", params(("id" = String, Path)), responses((status = 200, body = Object)))]
+#[utoipa::path(
+    get,
+    path = "/sessions/{id}/recording",
+    params(("id" = String, Path)),
+    responses((status = 200, body = Object)),
+)]
 async fn get_recording(State(handle): Shared, Path(id): Path<String>) -> Answer<Recording> {
     let session: Session = extract::record(&handle, "session", &id).await?;
     Ok(Json(Recording { steps: handle.ledger().masked_journal(session.id).await?, session }))
 }
 
 /// The record that accounts for the slot at an RFC 3339 time
-#[utoipa::path(get, path = "/agents/{name}/slots/{time}", params(("name" = String, Path), ("time" = String, Path, format = DateTime)), responses((status = 200, body = SessionView)))]
+#[utoipa::path(
+    get,
+    path = "/agents/{name}/slots/{time}",
+    params(("name" = String, Path), ("time" = String, Path, format = DateTime)),
+    responses((status = 200, body = SessionView)),
+)]
 async fn get_slot(State(handle): Shared, Path((name, time)): Path<(String, String)>) -> Answer<SessionView> {
     let at = time
         .parse()

@@ -67,7 +67,9 @@ pub struct Message {
 
 /// A journal as a transcript.
 pub fn messages(steps: &[Step]) -> Vec<Message> {
-    let (mut all, mut calls, mut last_ms) = (Vec::new(), [].iter(), 0);
+    let mut all = Vec::new();
+    let mut calls = [].iter();
+    let mut last_ms = 0;
     for step in steps {
         let duration_ms = Some(step.elapsed_ms.saturating_sub(last_ms));
         if !matches!(step.entry, Entry::Delegated { .. }) {
@@ -119,7 +121,8 @@ pub fn messages(steps: &[Step]) -> Vec<Message> {
                 }
             }
             Entry::Checked(check) => {
-                let (name, is_error) = (Some(check.stage.to_string()), Some(check.code != Some(0)));
+                let name = Some(check.stage.to_string());
+                let is_error = Some(check.code != Some(0));
                 Message {
                     name,
                     is_error,

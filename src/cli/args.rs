@@ -222,7 +222,8 @@ pub enum Operate {
     },
     /// Put an event in an agent's inbox
     #[command(
-        after_help = "Examples:\n  tickd send triage 'Disk full on db1'\n  curl -s https://example.com/feed.json | tickd send triage"
+        after_help = "Examples:\n  tickd send triage 'Disk full on db1'\n  curl -s https://example.com/feed.json | \
+                      tickd send triage"
     )]
     Send {
         agent: String,
@@ -275,14 +276,16 @@ pub enum Operate {
     },
     /// List, search, add, forget and export notes
     #[command(
-        after_help = "Examples:\n  tickd memory search invoice --agent triage\n  tickd memory add 'Deploys freeze on Fridays'\n  tickd memory export > MEMORY.md"
+        after_help = "Examples:\n  tickd memory search invoice --agent triage\n  tickd memory add 'Deploys freeze on \
+                      Fridays'\n  tickd memory export > MEMORY.md"
     )]
     Memory {
         /// This agent's memory instead of the global one
         #[arg(long, global = true)]
         agent: Option<String>,
         /// How many
-        #[arg(short = 'n', long, global = true, default_value = "20", value_parser = clap::value_parser!(u32).range(1..))]
+        #[arg(short = 'n', long, global = true, default_value = "20")]
+        #[arg(value_parser = clap::value_parser!(u32).range(1..))]
         limit: u32,
         #[command(subcommand)]
         action: Option<MemoryAction>,
@@ -294,9 +297,8 @@ pub enum Operate {
     #[command(after_help = "Example:\n  tickd deny 019b5c1e3fa2")]
     Deny { id: String },
     /// Ask an agent something, and print its answer
-    #[command(
-        after_help = "Examples:\n  tickd ask monitor 'How full is the disk?'\n  tickd ask monitor --session 019b5c1e3fa2 'And yesterday?'"
-    )]
+    #[command(after_help = "Examples:\n  tickd ask monitor 'How full is the disk?'\n  tickd ask monitor --session \
+                      019b5c1e3fa2 'And yesterday?'")]
     Ask {
         agent: String,
         #[arg(required = true)]

@@ -28,11 +28,19 @@ fn advice(workspace: &Workspace) -> Vec<Problem> {
     found.extend(model_advice(workspace));
     for (entry, agent) in workspace.entries.values().filter_map(|entry| Some((entry, entry.agent.as_ref()?))) {
         if agent.daemon && !workspace.alerts_reach_a_sink(agent) {
-            found.push(Problem::warning(&entry.file, "its alerts reach no sink, so nobody is told when it fails; add one under `sinks` in tickd.yaml and name it in `alerts.to`"));
+            found.push(Problem::warning(
+                &entry.file,
+                "its alerts reach no sink, so nobody is told when it fails; add \
+                one under `sinks` in tickd.yaml and name it in `alerts.to`",
+            ));
         }
     }
     if !workspace.settings.server.require_token && workspace.agents().any(|agent| agent.sandbox.network) {
-        found.push(Problem::warning("tickd.yaml", "an agent's command can reach the routes that need no token, and so trigger or stop daemons; set `server.require_token: true`"));
+        found.push(Problem::warning(
+            "tickd.yaml",
+            "an agent's command can reach the routes that need no token, and so \
+            trigger or stop daemons; set `server.require_token: true`",
+        ));
     }
     if workspace.entries.is_empty() {
         found.push(Problem::warning("agents", "there are no agents; add agents/NAME.yaml, or run `tickd init`"));
@@ -71,7 +79,7 @@ impl Outlook {
             slots_per_day: (slots * 100.0).round() / 100.0,
             model: agent.model().map(|options| options.primary.to_string()),
             scripted: agent.model().is_some_and(|options| options.primary.is_scripted()),
-            context_window: agent.model().map(|options| options.window(&options.primary, settings).into()),
+            context_window: agent.model().map(|options| options.window(&options.primary, settings)),
             sees: agent.model().map(|options| options.sees(&options.primary, settings).words()),
             sandbox: sandbox::level(agent),
             month: forecast(&sessions, slots, now),
@@ -94,7 +102,8 @@ impl Outlook {
 pub async fn check(global: &Global, running: &Running, live: bool) -> Exit {
     let invocation = Invocation::new(global, running)?;
     invocation.require_workspace()?;
-    let (mut daemons, mut agents) = (Vec::new(), 0);
+    let mut daemons = Vec::new();
+    let mut agents = 0;
     let mut masked = Vec::new();
     let mut probes = Vec::new();
     let problems = match invocation.as_written() {

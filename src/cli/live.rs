@@ -121,13 +121,15 @@ async fn try_model(
     let messages = [Message::User("Call the tool confirm.".into())];
     let request = Request {
         tools: &[&tool],
-        needs_tools: agent.names_tools(&agent.tick),
+        needs_tools: agent.needs_tools(&agent.tick, model, workspace),
         ..Request::plain(model, &options, "This is a test of the connection. Be brief.", &messages)
     };
     let reply = call_model(models, workspace, request, Usage::default()).await;
     let reply = reply.map_err(|error| format!("{} ({})", error.failure.error, error.failure.reason))?;
     match reply.stop {
         Stop::Refused => Err(format!("it refused: {}", reply.text)),
+        Stop::BrokenCall => Err("it tried to call the tool, and got the call wrong".into()),
+        Stop::Finished if reply.calls.is_empty() && reply.text.trim().is_empty() => Err("its reply was empty".into()),
         _ if reply.calls.is_empty() => Ok("it answered, but did not call the tool".into()),
         _ => Ok("it called the tool".into()),
     }

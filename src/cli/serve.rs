@@ -30,7 +30,8 @@ async fn boot(invocation: &Invocation, workspace: Workspace, role: Role, host: &
         // Several may share a PostgreSQL store. Commands in this folder then talk to the first.
         Claim::Server(_) if workspace.settings.store.is_some() => None,
         Claim::Server(first) => bail!(
-            "another tickd (pid {}, {}) is using {}. Run several daemons in one process with `tickd daemon A B`, or give this one its own store with --state DIR",
+            "another tickd (pid {}, {}) is using {}. Run several daemons in one process with `tickd daemon A B`, or \
+             give this one its own store with --state DIR",
             first.pid,
             first.url,
             invocation.state.dir.display()
@@ -122,7 +123,8 @@ pub async fn daemon(
         if client.has_server() {
             if running.model.is_some() || !running.secrets.is_empty() {
                 bail!(
-                    "a server is running, and the cycle would use its model and secrets; leave out --model and --secrets, or add --state DIR"
+                    "a server is running, and the cycle would use its model and secrets; leave out --model and \
+                     --secrets, or add --state DIR"
                 );
             }
             let mut all_well = true;
@@ -170,7 +172,8 @@ pub async fn demo(global: &Global, port: u16, running: &Running) -> Exit {
     match &running.model {
         Some(model) => say!("\nThe demo uses {model}, and its calls cost what they cost."),
         None => say!(
-            "\nThis demo is scripted: no model is called. The commands, the store and the schedule are real.\nFor a real model, add --model PROVIDER/MODEL."
+            "\nThis demo is scripted: no model is called. The commands, the store and the schedule are real.\nFor a \
+             real model, add --model PROVIDER/MODEL."
         ),
     }
     say!(

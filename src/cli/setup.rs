@@ -46,7 +46,8 @@ pub fn init(global: &Global) -> Exit {
     let words = match written.is_empty() {
         true => "This is a workspace already, so nothing was written.".into(),
         false => format!(
-            "Wrote {}.\nNext: put your provider's key in .env (ANTHROPIC_API_KEY=...), then run `tickd check --live` and `tickd start`.",
+            "Wrote {}.\nNext: put your provider's key in .env (ANTHROPIC_API_KEY=...), then run `tickd check --live` \
+             and `tickd start`.",
             written.join(", ")
         ),
     };

@@ -3,7 +3,8 @@
 use axum::{Router, http::header, routing::get};
 
 /// No inline script or style, nothing from elsewhere, and no way to turn text into markup.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      base-uri 'none'; \
                       form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 const FILES: [(&str, &str, &str); 6] = [

@@ -47,7 +47,10 @@ impl Wire for Anthropic {
                 block["cache_control"] = json!({"type": "ephemeral"});
             }
         }
-        let most = plan.request.options.max_tokens.or(plan.output_limit).unwrap_or(UNLISTED_OUTPUT_LIMIT);
+        let listed = plan.output_limit.unwrap_or(UNLISTED_OUTPUT_LIMIT);
+        let is_too_high = plan.has(Habit::ModestLimit) || plan.has(Habit::CrowdedWindow);
+        let by_default = if is_too_high { listed.min(UNLISTED_OUTPUT_LIMIT) } else { listed };
+        let most = plan.request.options.max_tokens.unwrap_or(by_default);
         let mut body = json!({"model": plan.model(), "max_tokens": most, "system": [system], "messages": messages});
         if !plan.tools().is_empty() {
             let tools = plan.tools().iter();
@@ -91,11 +94,16 @@ impl Wire for Anthropic {
         Box::<Events>::default()
     }
 
+    fn usage(&self, body: &Value) -> Usage {
+        usage(&body["usage"])
+    }
+
     fn reply(&self, model: String, mut body: Value) -> Result<Reply, ModelError> {
         let Value::Array(mut blocks) = body["content"].take() else {
             return Err(wire::unreadable("the reply holds no content"));
         };
         let stop = match body.get("stop_reason").map_or("end_turn", text) {
+            "tool_use" if !blocks.iter().any(|block| block["type"] == "tool_use") => Stop::BrokenCall,
             "end_turn" | "tool_use" | "stop_sequence" => Stop::Finished,
             "max_tokens" | "model_context_window_exceeded" => Stop::Length,
             "refusal" => Stop::Refused,

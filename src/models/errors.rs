@@ -9,6 +9,8 @@ use super::wire::{items, text};
 
 const NO_CREDIT: &[&str] = &[
     "insufficient_quota",
+    "exceeded_current_quota",
+    "arrearage",
     "insufficient credits",
     "insufficient balance",
     "credit balance",
@@ -47,7 +49,6 @@ const OVERFLOW: &[&str] = &[
     "maximum model length",
     "reduce the length",
     "max_new_tokens` must be",
-    "string too long",
 ];
 const BAD_KEY: &[&str] =
     &["api key not valid", "api key expired", "api_key_invalid", "invalid_api_key", "incorrect api key"];
@@ -125,6 +126,8 @@ fn reason(status: u64, words: &str) -> Reason {
         429 => Reason::RateLimited,
         413 => Reason::ContextOverflow,
         _ if says(words, OVERFLOW) => Reason::ContextOverflow,
+        // A conversation can have outgrown a limit on one string, but a tool's description cannot.
+        _ if says(words, &["string too long"]) && !words.contains("tools[") => Reason::ContextOverflow,
         404 | 405 | 410 | 501 | 300..=399 => Reason::ProviderNotFound,
         408 | 409 | 500..=599 => Reason::ProviderUnavailable,
         _ if says(words, BAD_KEY) => Reason::ProviderAuth,

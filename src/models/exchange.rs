@@ -69,6 +69,13 @@ async fn read_stream(
     while let Some(event) = events.next().await {
         let event = event.map_err(|error| wire::unfinished(format!("the stream broke off: {error}")))?;
         let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else { continue };
+        match event.event.as_deref() {
+            Some("ping" | "keepalive") => continue,
+            Some("error") => {
+                return Err(errors::classify(200, &serde_json::from_str(&data).unwrap_or(Value::String(data))).billed());
+            }
+            _ => {}
+        }
         match assembly.add(&data)? {
             Streamed::Ping => {}
             Streamed::Text(text) => progress(&text),

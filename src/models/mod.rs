@@ -18,7 +18,7 @@ use tickd_actors::{
     ports::{Model, ModelError, Request},
     records::{Reason, Reply},
 };
-use tickd_config::{Habits, ModelRef, Reasoning, Workspace};
+use tickd_config::{Habit, Habits, ModelRef, Reasoning, Workspace};
 
 use self::wire::{Plan, Wire};
 use crate::net;
@@ -65,7 +65,7 @@ impl Model for Models {
         if plan.habits != habits
             && let Ok(mut all) = self.learnt.lock()
         {
-            all.insert(subject, plan.habits);
+            all.insert(subject, plan.habits.without(Habit::CrowdedWindow));
         }
         Ok(reply)
     }
@@ -74,12 +74,13 @@ impl Model for Models {
 /// After a refusal that a habit would explain, adds that habit to the plan and sends what it makes of the request.
 async fn send_until_taken(plan: &mut Plan<'_>, key: Option<&str>) -> Result<Reply, ModelError> {
     let mut refused = Vec::new();
-    let mut first_refusal = None;
+    let mut first_refusal: Option<ModelError> = None;
     loop {
         let post = prepare(plan);
-        let mut error = match send(plan, key, &post).await {
+        let error = match send(plan, key, &post).await {
             Ok(reply) => {
-                if let Some(said) = first_refusal {
+                if let Some(first) = first_refusal {
+                    let said = first.failure.error;
                     tracing::warn!("{} is now asked in another way, because it said: {said}", plan.request.model);
                 }
                 return Ok(reply);
@@ -90,14 +91,29 @@ async fn send_until_taken(plan: &mut Plan<'_>, key: Option<&str>) -> Result<Repl
         let suspects = remedies::suspects(&error);
         let mut remedies = suspects.iter().map(|habit| Plan { habits: plan.habits.with(*habit), ..*plan });
         let Some(remedy) = remedies.find(|remedy| !refused.contains(&prepare(remedy))) else {
-            if let Some(first) = first_refusal.filter(|first| !suspects.is_empty() && *first != error.failure.error) {
-                error.failure.error = format!("{first}; asked in another way, {}", error.failure.error);
-            }
-            return Err(error);
+            return Err(match first_refusal {
+                Some(first) => after_remedies(first, error),
+                None => error,
+            });
         };
         *plan = remedy;
-        first_refusal.get_or_insert(error.failure.error);
+        first_refusal.get_or_insert(error);
     }
+}
+
+/// The error of a call that has been refused in every way in which it was asked.
+fn after_remedies(first: ModelError, mut last: ModelError) -> ModelError {
+    let is_about_the_request =
+        |error: &ModelError| matches!(error.failure.reason, Reason::ProviderRejected | Reason::ProviderNotFound);
+    if !is_about_the_request(&last) || first.failure.error == last.failure.error {
+        return last;
+    }
+    // An outage or a refused key stays what it is, whatever came of trying another API.
+    if !is_about_the_request(&first) {
+        return first;
+    }
+    last.failure.error = format!("{}; asked in another way, {}", first.failure.error, last.failure.error);
+    last
 }
 
 fn prepare(plan: &Plan<'_>) -> Post {
@@ -128,11 +144,14 @@ async fn send(plan: &Plan<'_>, key: Option<&str>, post: &Post) -> Result<Reply, 
         request = request.header(name, value);
     }
     let answer = exchange::exchange(request, wire, plan.request.progress).await;
+    let usage = answer.as_ref().ok().map(|body| wire.usage(body)).filter(|usage| usage.tokens() > 0);
+    // A reply that is of no use has been paid for all the same.
+    let charged = |error| ModelError { usage: usage.map(Box::new), ..error };
     let mut reply = match answer.and_then(|body| wire.reply(model.clone(), body)) {
         Err(error) if error.failure.reason == Reason::MalformedCall => Reply::broken_call(model),
-        reply => reply?,
+        reply => reply.map_err(charged)?,
     };
-    review::check_prompt_was_read(plan, &reply)?;
+    review::check_prompt_was_read(plan, &reply).map_err(charged)?;
     reply.text = review::without_thinking(&reply.text).into();
     Ok(reply)
 }

@@ -16,6 +16,7 @@ const REMEDIES: &[(&[&str], Habit)] = &[
     (&["temperature"], Habit::NoTemperature),
     (&["max_tokens", "max_completion_tokens"], Habit::NewLimitName),
     (&["max_tokens", "max_completion_tokens"], Habit::OldLimitName),
+    (&["max_tokens"], Habit::ModestLimit),
     (&["stream_options"], Habit::NoStreamOptions),
     (&["stream"], Habit::NoStream),
     (&["cache_control"], Habit::NoCacheMarkers),
@@ -29,13 +30,14 @@ const REMEDIES: &[(&[&str], Habit)] = &[
 /// The habits that may explain an error, likeliest first.
 pub fn suspects(error: &ModelError) -> Vec<Habit> {
     let words = error.failure.error.to_lowercase();
-    let mut habits = Vec::new();
-    if !matches!(error.failure.reason, Reason::ProviderRejected | Reason::ProviderNotFound) || error.stale_reasoning {
-        return habits;
+    let by_its_words = REMEDIES.iter().filter(|(signs, _)| says(&words, signs)).map(|(_, habit)| *habit);
+    // An address that lacks an API may say so with almost any status.
+    match error.failure.reason {
+        _ if error.stale_reasoning || error.maybe_billed || error.retry_after.is_some() => Vec::new(),
+        Reason::ProviderNotFound => [Habit::LacksResponses].into_iter().chain(by_its_words).collect(),
+        Reason::ProviderRejected => by_its_words.chain([Habit::LacksResponses]).collect(),
+        Reason::ProviderAuth | Reason::ProviderUnavailable => vec![Habit::LacksResponses],
+        Reason::ContextOverflow if says(&words, &["max_tokens"]) => vec![Habit::CrowdedWindow],
+        _ => Vec::new(),
     }
-    if error.failure.reason == Reason::ProviderNotFound {
-        habits.push(Habit::LacksResponses);
-    }
-    habits.extend(REMEDIES.iter().filter(|(signs, _)| says(&words, signs)).map(|(_, habit)| *habit));
-    habits
 }

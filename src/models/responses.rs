@@ -71,6 +71,10 @@ impl Wire for Responses {
         Box::<Events>::default()
     }
 
+    fn usage(&self, body: &Value) -> Usage {
+        usage(&body["usage"])
+    }
+
     fn reply(&self, model: String, mut body: Value) -> Result<Reply, ModelError> {
         if !body["error"].is_null() {
             return Err(errors::classify(200, &body).billed());
@@ -87,6 +91,9 @@ impl Wire for Responses {
         let refusal = said(&output, "refusal");
         let stop = match (text(&body["status"]), text(&body["incomplete_details"]["reason"])) {
             _ if !refusal.is_empty() => Stop::Refused,
+            ("completed", _) if calls.is_empty() && has_only_commentary(&output) => {
+                return Err(wire::unfinished("the reply ends with commentary, and has no answer"));
+            }
             ("completed", _) => Stop::Finished,
             ("incomplete", "max_output_tokens") => Stop::Length,
             ("incomplete", "content_filter") => Stop::Refused,
@@ -121,6 +128,11 @@ fn input_items(turn: Turn<'_>) -> Vec<Value> {
             all
         }
     }
+}
+
+fn has_only_commentary(output: &[Value]) -> bool {
+    let mut messages = output.iter().filter(|item| item["type"] == "message").peekable();
+    messages.peek().is_some() && messages.all(|message| message["phase"] == "commentary")
 }
 
 /// This field of the messages' parts. Commentary along the way is no part of a final answer.

@@ -8,27 +8,21 @@ use tickd_config::Habit;
 
 use super::wire::Plan;
 
-const THINKING_TAGS: [&str; 4] = ["think", "thinking", "thought", "reasoning"];
 /// No window is smaller, so a lower count is a server's own way of counting.
 const SMALLEST_WINDOW: u64 = 1000;
 
 /// Some servers leave a model's thinking in its text, ahead of the answer.
 pub fn without_thinking(text: &str) -> &str {
-    for tag in THINKING_TAGS {
-        let after_end = text.split_once(&format!("</{tag}>"));
-        if text.trim_start().starts_with(&format!("<{tag}>")) {
-            return after_end.map_or("", |(_, answer)| without_thinking(answer.trim_start()));
-        }
-        // The opening tag may have been part of the prompt's template.
-        if let Some((thinking, answer)) = after_end
-            && !thinking.contains(&format!("<{tag}>"))
-            && thinking.matches('`').count() % 2 == 0
-            && (thinking.ends_with('\n') || answer.starts_with('\n'))
-        {
-            return answer.trim_start();
-        }
+    if text.trim_start().starts_with("<think>") {
+        return text.split_once("</think>").map_or("", |(_, answer)| without_thinking(answer.trim_start()));
     }
-    text
+    // The opening tag may have been part of the prompt's template. The closing one then has a line to itself.
+    match text.split_once("\n</think>\n") {
+        Some((thinking, answer)) if !thinking.contains("<think>") && thinking.matches('`').count() % 2 == 0 => {
+            answer.trim_start()
+        }
+        _ => text,
+    }
 }
 
 /// Fails if the server has read fewer tokens than the prompt can possibly have.
@@ -69,7 +63,9 @@ mod tests {
     fn only_thinking_ahead_of_the_answer_is_removed() {
         let cases = [
             ("\n<think>hm</think>\n\nFine.", "Fine."),
-            ("<thinking>a</thinking><think>b</think>Fine.", "Fine."),
+            ("<think>a</think><think>b</think>Fine.", "Fine."),
+            ("<reasoning>Asked for.</reasoning>", "<reasoning>Asked for.</reasoning>"),
+            ("It printed </think>\nand failed.", "It printed </think>\nand failed."),
             ("hm\n</think>\nFine.", "Fine."),
             ("<think>hm</think>", ""),
             ("<think>never closed", ""),

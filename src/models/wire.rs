@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tickd_actors::{
     ports::{Message, ModelError, Request, ToolSpec},
-    records::{Call, Reason, Reply},
+    records::{Call, Reason, Reply, Usage},
 };
 use tickd_config::{Habit, Habits, Provider, Reasoning};
 use uuid::Uuid;
@@ -19,6 +19,7 @@ pub trait Wire: Send + Sync {
     /// Whether a stored [`Reply::raw`] is in this format.
     fn wrote(&self, raw: &Value) -> bool;
     fn stream(&self) -> Box<dyn Assembly>;
+    fn usage(&self, body: &Value) -> Usage;
     fn reply(&self, model: String, body: Value) -> Result<Reply, ModelError>;
 }
 

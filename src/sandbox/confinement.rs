@@ -90,7 +90,7 @@ static AVAILABLE: LazyLock<Level> = LazyLock::new(|| {
         lease: None,
     };
     let line = serde_json::to_string(&orders).unwrap_or_default() + "\n";
-    succeeds(Command::new(super::host::executable()).arg(guard::WORD), line.as_bytes())
+    succeeds(Command::new(guard::executable()).arg(guard::WORD), line.as_bytes())
         .map_or(Level::None, |()| Level::Partial)
 });
 
@@ -101,7 +101,10 @@ pub fn level(agent: &Agent) -> Level {
 
 pub fn refusal(agent: &Agent) -> Option<&'static str> {
     let unmet = agent.sandbox.enforcement == Enforcement::Required && level(agent) != Level::Full;
-    unmet.then_some("`sandbox.enabled` is required, and this host has no working bubblewrap; install it. No command runs until then")
+    unmet.then_some(
+        "`sandbox.enabled` is required, and this host has no working bubblewrap; install it. No command \
+                     runs until then",
+    )
 }
 
 /// Where the sandbox falls short of what the agent files ask.
@@ -117,7 +120,8 @@ pub fn problems(workspace: &Workspace) -> Vec<Problem> {
         None => return Vec::new(),
         Some(Level::Full) => return replaceable(&workspace.root),
         Some(Level::Partial) => {
-            "only partial here (Landlock): commands cannot write outside the workspace, but can read secrets, change agent files and use the network"
+            "only partial here (Landlock): commands cannot write outside the workspace, but can read secrets, change \
+             agent files and use the network"
         }
         Some(Level::None) => "not available here: commands can do whatever you can",
     };

@@ -47,6 +47,11 @@ enum News {
     Hangup,
 }
 
+/// On Linux this name keeps working after an upgrade has replaced the file.
+pub(super) fn executable() -> PathBuf {
+    if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe().unwrap_or_default() }
+}
+
 pub fn main() -> ExitCode {
     ExitCode::from(watch().unwrap_or_else(|error| {
         eprintln!("{error}");

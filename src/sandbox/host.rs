@@ -31,11 +31,6 @@ use super::{
 const PASSED_ON: [&str; 10] =
     ["PATH", "HOME", "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_TIME"];
 
-/// On Linux this name keeps working after an upgrade has replaced the file.
-pub(super) fn executable() -> PathBuf {
-    if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe().unwrap_or_default() }
-}
-
 /// `PATH`, `HOME`, the locale and the zone, then `env`, then the secrets named. Never a key of the server's own.
 pub fn environment<'a>(
     workspace: &'a Workspace,
@@ -75,7 +70,9 @@ impl LocalHost {
     }
 
     fn spawn(&self, context: &CallContext, command: Command) -> io::Result<(Child, String, Option<Placeholders>)> {
-        let (agent, workspace, temp) = (&context.agent, &context.workspace, Self::temp(context.scope));
+        let agent = &context.agent;
+        let workspace = &context.workspace;
+        let temp = Self::temp(context.scope);
         if let Some(refusal) = confinement::refusal(agent) {
             return Err(io::Error::other(refusal));
         }
@@ -109,7 +106,7 @@ impl LocalHost {
             }
             Level::None => {}
         }
-        let mut guard = tokio::process::Command::new(executable());
+        let mut guard = tokio::process::Command::new(guard::executable());
         // In a group of its own, so that Ctrl+C at the server's terminal does not reach it.
         guard.arg(guard::WORD).env_clear().current_dir(&workspace.root).process_group(0);
         let child = guard.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -124,8 +121,12 @@ async fn supervise(
     mut lease: watch::Receiver<Option<Duration>>,
     stop: impl Future<Output = ()>,
 ) -> Output {
-    let (pipe, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let (mut out, mut err, mut stopped) = (Capture::default(), Capture::default(), false);
+    let pipe = child.stdin.take();
+    let stdout = child.stdout.take();
+    let stderr = child.stderr.take();
+    let mut out = Capture::default();
+    let mut err = Capture::default();
+    let mut stopped = false;
     let mut known = *lease.borrow();
     let keep_informed = async {
         let mut pipe = pipe?;
@@ -182,12 +183,15 @@ impl Host for LocalHost {
     }
 
     async fn run(&self, context: &CallContext, command: Command) -> Output {
-        let (timeout, lease) = (command.timeout, self.lease.subscribe());
+        let timeout = command.timeout;
+        let lease = self.lease.subscribe();
         let (child, launch, placeholders) = match self.spawn(context, command) {
             Ok(spawned) => spawned,
             Err(error) => return Output::of(CommandExit::NotStarted(error.to_string())),
         };
-        let (scope, running, (mut reply, answer)) = (context.scope, self.running.clone(), oneshot::channel());
+        let scope = context.scope;
+        let running = self.running.clone();
+        let (mut reply, answer) = oneshot::channel();
         running.send_modify(|all| *all.entry(scope).or_default() += 1);
         // A task of its own, because it has to outlive a tick that is killed.
         tokio::spawn(async move {

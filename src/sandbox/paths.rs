@@ -60,7 +60,8 @@ pub struct Paths {
 
 /// The real path of what `path` names, or would name once created. Links are followed even if they dangle.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
-    let (mut real, mut links) = (PathBuf::new(), 0);
+    let mut real = PathBuf::new();
+    let mut links = 0;
     let mut ahead: Vec<PathBuf> = path.components().rev().map(|part| PathBuf::from(part.as_os_str())).collect();
     while let Some(part) = ahead.pop() {
         match part.components().next() {
@@ -100,7 +101,8 @@ fn code_in(argv: &[String]) -> Vec<String> {
         let name = word.rsplit('/').next().unwrap_or(word);
         INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
     };
-    let (mut code, mut before) = (Vec::new(), None);
+    let mut code = Vec::new();
+    let mut before = None;
     for item in argv.iter().filter(|item| !item.starts_with('-')) {
         let runs = before.map_or(item.contains('/'), interprets);
         // An item may be one path with spaces in it, or a line for `sh -c`.
@@ -117,7 +119,8 @@ fn code_in(argv: &[String]) -> Vec<String> {
 
 impl Paths {
     pub fn new(context: &CallContext, private: &[PathBuf], temp: &Path) -> Self {
-        let (workspace, sandbox) = (&context.workspace, &context.agent.sandbox);
+        let workspace = &context.workspace;
+        let sandbox = &context.agent.sandbox;
         let home = workspace.secrets.get("HOME").map(PathBuf::from);
         let mut paths =
             Self { root: workspace.root.clone(), rules: BTreeMap::new(), home: home.clone(), temp: temp.into() };

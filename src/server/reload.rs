@@ -44,7 +44,10 @@ fn link_targets(workspace: &Workspace) -> BTreeSet<PathBuf> {
 
 /// The folders that hold agents, and those above them, in which such a folder may appear or be replaced.
 fn watch(root: &Path, targets: &BTreeSet<PathBuf>, changed: &Arc<Notify>) -> notify::Result<RecommendedWatcher> {
-    let (changed, top, known, linked) = (changed.clone(), root.to_owned(), folders(root), targets.clone());
+    let changed = changed.clone();
+    let top = root.to_owned();
+    let known = folders(root);
+    let linked = targets.clone();
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
         let concerns_agents = |path: &PathBuf| match path.strip_prefix(&top).ok().and_then(Path::to_str) {
             // The sandbox makes and removes placeholders with these names.
@@ -75,10 +78,14 @@ fn watch(root: &Path, targets: &BTreeSet<PathBuf>, changed: &Arc<Notify>) -> not
 }
 
 pub async fn follow(handle: Handle, tree: Arc<Tree>, mut hangup: Signal) {
-    let (at_start, changed) = (handle.workspace(), Arc::new(Notify::new()));
-    let (mut everything, mut warned, mut watcher) = (false, false, None);
+    let at_start = handle.workspace();
+    let changed = Arc::new(Notify::new());
+    let mut everything = false;
+    let mut warned = false;
+    let mut watcher = None;
     loop {
-        let (old, notify) = (handle.workspace(), changed.clone());
+        let old = handle.workspace();
+        let notify = changed.clone();
         let previous = watcher.take();
         // Watched first and read second, so that no change falls between. That also covers the time since the start.
         let read = tokio::task::spawn_blocking(move || {

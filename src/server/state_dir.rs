@@ -86,7 +86,8 @@ impl StateDir {
 
     pub async fn claim(&self) -> Result<Claim> {
         self.create()?;
-        let (path, began) = (self.dir.join("lock"), Instant::now());
+        let path = self.dir.join("lock");
+        let began = Instant::now();
         let file = File::options()
             .create(true)
             .append(true)

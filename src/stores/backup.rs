@@ -165,7 +165,8 @@ pub async fn restore(store: &dyn Store, input: impl BufRead) -> Result<()> {
     let marker = Row::of(&Checkpoint { name: RESTORING.into(), at: jiff::Timestamp::now() });
     let wipe = Kind::ALL.iter().map(|kind| Change::DeleteUnder(*kind, String::new()));
     commit(wipe.chain([Change::Put(Kind::Checkpoint, marker)]).collect()).await?;
-    let (mut changes, mut bytes) = (Vec::new(), 0);
+    let mut changes = Vec::new();
+    let mut bytes = 0;
     for row in rows(input)? {
         let (kind, row) = row?;
         bytes += row.value.len() + 500;

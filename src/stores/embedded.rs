@@ -181,7 +181,8 @@ impl Shared {
     }
 
     fn write_all(&self, mut queue: mpsc::Receiver<Pending>) {
-        let (mut batch, mut failed) = (Vec::new(), false);
+        let mut batch = Vec::new();
+        let mut failed = false;
         while queue.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
             if self.database.read().is_ok_and(|database| database.is_err()) {
                 self.reopen();
@@ -334,7 +335,9 @@ impl Store for Embedded {
             let table = if scan.indexed { indexes(kind) } else { records(kind) };
             let Some(keys) = open_if_there(&read, table)? else { return Ok(Vec::new()) };
             let mut range = keys.range(low.as_bytes()..high.as_bytes())?;
-            let (mut rows, mut bytes, mut values) = (Vec::new(), 0, None);
+            let mut rows = Vec::new();
+            let mut bytes = 0;
+            let mut values = None;
             while rows.len() < scan.limit && bytes < PAGE_BYTES {
                 let Some((key, stored)) = if scan.reverse { range.next_back() } else { range.next() }.transpose()?
                 else {

@@ -47,7 +47,9 @@ impl ReadFile {
         if is_binary(reader.fill_buf()?) {
             return Err(ToolOutput::error(format!("{path} is not text.")));
         }
-        let (mut page, mut line, first) = (String::new(), Vec::new(), start_line.unwrap_or(1).max(1));
+        let mut page = String::new();
+        let mut line = Vec::new();
+        let first = start_line.unwrap_or(1).max(1);
         for number in 1.. {
             line.clear();
             if reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {

@@ -53,7 +53,9 @@ impl Drop for Process {
 
 /// Logs what a server prints to its standard error, and returns the end of it.
 async fn complaints(name: String, pipe: ChildStderr) -> String {
-    let (mut pipe, mut line, mut last) = (BufReader::new(pipe), Vec::new(), VecDeque::new());
+    let mut pipe = BufReader::new(pipe);
+    let mut line = Vec::new();
+    let mut last = VecDeque::new();
     while let Ok(1..) = (&mut pipe).take(64 << 10).read_until(b'\n', &mut line).await {
         let said = text::line(&crate::logging::masked(&String::from_utf8_lossy(&line)), 200);
         tracing::debug!(parent: None, "MCP server {name}: {said}");

@@ -36,11 +36,9 @@ fn walk(
     glob: &str,
     mut visit: impl FnMut(&PathBuf, String, &mut Vec<String>),
 ) -> Done {
-    let (top, glob, began) = (
-        paths.check(path.unwrap_or("."), Access::Read)?,
-        Glob::new(glob).map_err(bad)?.compile_matcher(),
-        Instant::now(),
-    );
+    let top = paths.check(path.unwrap_or("."), Access::Read)?;
+    let glob = Glob::new(glob).map_err(bad)?.compile_matcher();
+    let began = Instant::now();
     top.metadata().map_err(|error| files::about(&top, error))?;
     let hidden: Vec<_> =
         paths.rules.iter().filter(|(_, rule)| rule.access == Access::Hidden).map(|(path, _)| path.clone()).collect();
@@ -51,7 +49,8 @@ fn walk(
         .filter_entry(move |entry| entry.file_name() != ".git" && !hidden.iter().any(|path| path == entry.path()));
     let mut lines = Vec::new();
     for entry in walker.build().flatten() {
-        let (is_file, name) = (entry.file_type().is_some_and(|kind| kind.is_file()), entry.file_name().to_owned());
+        let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
+        let name = entry.file_name().to_owned();
         let file = entry.into_path();
         if is_file && (glob.is_match(name) || glob.is_match(file.strip_prefix(&top).unwrap_or(&file))) {
             visit(&file, file.strip_prefix(&paths.root).unwrap_or(&file).display().to_string(), &mut lines);

@@ -194,3 +194,36 @@ async fn a_reply_too_deep_to_store_fails_the_tick_and_no_more() {
     assert_ended(&server.tick("a").await, "bad_reply");
     assert_ended(&server.tick("a").await, "succeeded");
 }
+
+#[tokio::test]
+async fn a_reply_that_announces_work_and_holds_none_is_no_success() {
+    let commentary = json!([{"type": "message", "phase": "commentary", "content": [{"text": "I will look."}]}]);
+    let chunk =
+        |finish| format!("data: {}\n\n", json!({"choices": [{"delta": {"content": "So"}, "finish_reason": finish}]}));
+    let stream = |events: &[&str]| {
+        let events = events.iter().chain(&["data: [DONE]\n\n"]).copied().collect();
+        Answer::Raw(200, vec![("content-type", "text/event-stream".into())], events)
+    };
+    let cases = [
+        ("openai", openai(json!({"content": "I will look."}), "tool_calls"), "malformed_call"),
+        ("anthropic", anthropic(json!([{"type": "text", "text": "I will look."}]), "tool_use"), "malformed_call"),
+        ("responses", Answer::Reply(replies::responses(commentary)), "provider_unavailable"),
+        ("openai", stream(&[&chunk("length"), &chunk("stop")]), "truncated"),
+        ("openai", stream(&[&chunk("stop"), "event: error\ndata: {\"message\": \"lost\"}\n\n"]), "provider_error"),
+        ("openai", stream(&["event: ping\ndata: alive\n\n", &chunk("stop")]), "succeeded"),
+    ];
+    for (api, answer, ending) in cases {
+        let mock = in_order(vec![answer]).await;
+        assert_ended(&with_provider(&mock, api, false, "max_retries: 0").start().await.tick("a").await, ending);
+    }
+}
+
+#[tokio::test]
+async fn what_a_useless_reply_cost_is_counted() {
+    let usage = json!({"prompt_tokens": 70_000, "completion_tokens": 900, "cost": 0.25});
+    let choice = json!({"message": {"content": "So"}, "finish_reason": "error"});
+    let mock = in_order(vec![raw(200, json!({"choices": [choice], "usage": usage}))]).await;
+    let session = with_provider(&mock, "openai", false, "max_retries: 0").start().await.tick("a").await;
+    assert_eq!(session["usage"]["inputTokens"], 70_000);
+    assert_eq!(session["usage"]["costUsd"], 0.25);
+}

@@ -285,3 +285,51 @@ async fn a_chat_that_ended_in_fail_goes_on_where_no_user_may_follow_a_result() {
     assert_eq!(server.post("/agents/a/chat", json!({"message": "Two.", "sessionId": id})).await.1["reply"], "done");
     assert_eq!(mock.model_requests().len(), 2);
 }
+
+#[tokio::test]
+async fn a_model_that_refuses_tools_does_not_seem_to_work_without_those_that_every_agent_has() {
+    let mock =
+        Mock::new(|request| request.body.get("tools").map_or(say("done"), |_| error(400, "it does not support tools")))
+            .await;
+    let site = Site::new(&mock);
+    let server = site.agent("a", "").agent("bare", "tools: {deny: ['*']}").start().await;
+    for (agent, ending) in [("a", "provider_rejected"), ("bare", "succeeded"), ("a", "provider_rejected")] {
+        assert_ended(&server.tick(agent).await, ending);
+    }
+}
+
+#[tokio::test]
+async fn an_address_that_lacks_responses_is_asked_by_chat_however_it_says_so() {
+    for (status, chat_works, ending) in [
+        (400, true, "succeeded"),
+        (403, true, "succeeded"),
+        (500, true, "succeeded"),
+        (500, false, "provider_unavailable"),
+    ] {
+        let mock = Mock::new(move |request| match request.format() {
+            Some(Format::Responses) => error(status, "Unsupported endpoint"),
+            _ if chat_works => say("done"),
+            _ => error(400, "use v1/responses"),
+        })
+        .await;
+        let (_site, server) = solo(&mock, "model: {provider: openai/gpt-5-pro, max_retries: 0}").await;
+        assert_ended(&server.tick("a").await, ending);
+        assert_eq!(request(&mock, 0).await.format(), Some(Format::Responses));
+    }
+}
+
+#[tokio::test]
+async fn an_output_limit_from_the_table_gives_way_when_it_is_refused() {
+    for (refusal, calls) in [("max_tokens: 64000 > 8192", 3), ("input length and `max_tokens` exceed context limit", 4)]
+    {
+        let mock = Mock::new(
+            move |request| if request.body["max_tokens"] == 8192 { say("done") } else { error(400, refusal) },
+        )
+        .await;
+        let (_site, server) = solo(&mock, "model: anthropic/claude-haiku-4-5").await;
+        for _ in 0..2 {
+            assert_ended(&server.tick("a").await, "succeeded");
+        }
+        assert_eq!(mock.model_requests().len(), calls, "{refusal}");
+    }
+}

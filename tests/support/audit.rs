@@ -38,7 +38,8 @@ impl Audit {
     /// Every slot from a daemon's first up to its cursor has exactly one record. Returns how many there are.
     pub async fn slots(&self, agent: &str) -> u64 {
         let daemon = self.all::<Daemon>().await.into_iter().find(|daemon| daemon.agent == agent).unwrap();
-        let (timing, anchor) = (daemon.timing.clone().unwrap(), daemon.anchor);
+        let timing = daemon.timing.clone().unwrap();
+        let anchor = daemon.anchor;
         let of_agent = self.sessions.iter().filter(|session| session.agent == agent);
         let mut accounts: Vec<_> =
             of_agent.filter_map(|s| s.slots.map(|(first, last)| Slots { first, last, count: s.count })).collect();

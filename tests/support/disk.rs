@@ -152,7 +152,9 @@ impl Store for Connection {
     }
 
     async fn scan(&self, kind: Kind, scan: &Scan) -> Result<Vec<(String, String)>, StoreError> {
-        let (contents, (low, high), mut bytes) = (self.disk.0.lock().unwrap(), scan.bounds(), 0);
+        let contents = self.disk.0.lock().unwrap();
+        let (low, high) = scan.bounds();
+        let mut bytes = 0;
         let range = (kind, low)..(kind, high);
         let mut found: Box<dyn DoubleEndedIterator<Item = (&String, &Row)>> = match scan.indexed {
             true => {

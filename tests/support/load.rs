@@ -35,7 +35,13 @@ impl Load {
         for (name, policy) in agents.iter().zip(["skip", "queue", "restart"].iter().cycle()) {
             let schedule =
                 format!("{{interval: 1s, prompt: Go., conflict_policy: {policy}, max_queued: 2, wake_on_event: true}}");
-            site.agent(name, &format!("schedule: {schedule}\ninbox: {{retry_delay: 1s}}\nmemory: {{auto_extract: false, retrieval_limit: 0}}\nbudget: {{tokens_per_day: off}}"));
+            site.agent(
+                name,
+                &format!(
+                    "schedule: {schedule}\ninbox: {{retry_delay: 1s}}\nmemory: {{auto_extract: \
+                                       false, retrieval_limit: 0}}\nbudget: {{tokens_per_day: off}}"
+                ),
+            );
         }
         Self { site, agents, accepted: Vec::new(), _mock: mock }
     }

@@ -48,7 +48,8 @@ impl Sim {
             processes: [None, None],
             seat: 0,
         };
-        let defaults = "type: daemon, model: openai/quick, system_prompt: Work., schedule: {interval: off, prompt: Go.}, \
+        let defaults = "type: daemon, model: openai/quick, system_prompt: Work., schedule: {interval: off, prompt: \
+                        Go.}, \
                         memory: {auto_extract: false, retrieval_limit: 0}, alerts: {to: oncall}";
         let common = format!("timezone: UTC\nsinks: {{oncall: {{format: simulated}}}}\ndefaults: {{{defaults}}}\n");
         fs::write(sim.folder.path().join("tickd.yaml"), common + settings).unwrap();

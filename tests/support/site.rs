@@ -33,7 +33,8 @@ impl Site {
     /// The built-in providers and the cloud inbox point at the mock, so that no test can reach a real one.
     pub fn new(mock: &Mock) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let (root, home) = (folder.path().canonicalize().unwrap().join("workspace"), folder.path().join("home"));
+        let root = folder.path().canonicalize().unwrap().join("workspace");
+        let home = folder.path().join("home");
         fs::create_dir_all(root.join("agents")).unwrap();
         fs::create_dir(&home).unwrap();
         let mut env = vec![
@@ -112,7 +113,8 @@ impl Site {
     /// Runs any command that prints the start-up line.
     pub async fn serve(&self, mut command: Command) -> Server {
         let file = |end| self.outside().join(format!("{}.{end}", fastrand::u64(..)));
-        let (out, err) = (file("out"), file("err"));
+        let out = file("out");
+        let err = file("err");
         let mut child =
             command.stdout(File::create(&out).unwrap()).stderr(File::create(&err).unwrap()).spawn().unwrap();
         let port: u16 = until("the server has started", async || {

@@ -54,7 +54,8 @@ async fn many_wake_ups_during_a_tick_become_one_tick_after_it() {
 
 #[tokio::test(start_paused = true)]
 async fn restart_spares_a_tick_that_waits_for_approval_and_the_wait_uses_no_time() {
-    let keys = "model: openai/work-1\nschedule: {conflict_policy: restart}\ntools: {ask: [bash]}\nlimits: {max_duration: 10s, approval_timeout: 3h}";
+    let keys = "model: openai/work-1\nschedule: {conflict_policy: restart}\ntools: {ask: [bash]}\nlimits: \
+                {max_duration: 10s, approval_timeout: 3h}";
     let mut sim = Sim::start("", &[("a", keys)]).await;
     sim.trigger("a").await;
     for _ in 0..4 {

@@ -6,8 +6,9 @@ use tickd_config::Mask;
 
 use super::{
     Supervisor,
+    converse::Hands,
     offer::{Admitted, Implementation, Offered, admit, refused_call},
-    run::{Hands, Run},
+    run::Run,
     tools::Listed,
 };
 use crate::{
@@ -20,7 +21,8 @@ use crate::{
 
 const OUTPUT_BYTES: usize = 16_000;
 
-pub(super) const UNKNOWN: &str = "The server was interrupted while this ran, so its effect is unknown. It was not run again: check before you repeat it.";
+pub(super) const UNKNOWN: &str = "The server was interrupted while this ran, so its effect is unknown. It was not run \
+                                  again: check before you repeat it.";
 
 pub(super) struct Live<'a> {
     pub supervisor: &'a dyn Supervisor,

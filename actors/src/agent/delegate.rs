@@ -2,47 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::Value;
-use tickd_config::{Agent, Offer};
+use tickd_config::Agent;
 use uuid::Uuid;
 
-use super::{Assignment, Supervisor, assignment::Caller, offer::refused_call, run::Run};
+use super::{Assignment, Supervisor, assignment::Caller, offer::refused_call, run::Run, tools::delegate::Delegate};
 use crate::{
     ledger::Tx,
-    ports::{Definition, Effect, Interrupt, TickExit, ToolSpec},
+    ports::{Definition, Interrupt, TickExit},
     records::{CallEffect, Entry, Mode, Outcome, Phase, Reason, Session, Step, ToolResult, Trigger},
     rules::journal,
-    util::text,
 };
 
 const MAX_DEPTH: usize = 5;
-
-#[derive(Deserialize, JsonSchema)]
-struct Delegate {
-    task: String,
-}
-
-impl Definition for Delegate {
-    const NAME: &str = "delegate_to_";
-    const GROUP: &str = "agents";
-    const EFFECT: Effect = Effect::External;
-    const DESCRIPTION: &str = "Give a task to the agent";
-}
-
-pub(super) fn spec(agent: &Agent) -> ToolSpec {
-    let plain = Delegate::spec();
-    let safe_name = agent.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    let description =
-        format!("{} {} and get its answer. {}", plain.description, agent.name, text::line(&agent.description, 200));
-    ToolSpec {
-        name: format!("{}{safe_name}", plain.name),
-        description: description.trim().into(),
-        offer: Offer::Always,
-        ..plain
-    }
-}
 
 impl Run<'_> {
     pub(super) async fn open_delegation(&mut self, other: &Agent, arguments: &Value) -> Result<(), Interrupt> {

@@ -5,7 +5,9 @@ mod act;
 mod approve;
 mod assignment;
 mod begin;
+mod carry_out;
 mod command;
+mod converse;
 mod delegate;
 pub mod intake;
 mod journal;
@@ -19,5 +21,5 @@ mod think;
 pub mod tools;
 
 pub use assignment::{Assignment, Needs, Supervisor, TextInFlight, profile};
+pub use carry_out::carry_out;
 pub use model_call::call_model;
-pub use run::carry_out;

@@ -6,9 +6,8 @@ use serde_json::Value;
 use tickd_config::{Agent, Decision, Mask, Offer, nearest};
 
 use super::{
-    delegate,
     run::Run,
-    tools::{self, Listed},
+    tools::{self, Listed, delegate},
 };
 use crate::{
     ports::{Effect, Tool, ToolSpec},

@@ -8,9 +8,10 @@ use tickd_config::Agent;
 
 use super::{
     Assignment, Needs, begin,
+    converse::Hands,
     journal::InMemory,
     offer::{Admitted, Implementation, Offered, admit},
-    run::{Hands, Run},
+    run::Run,
     tools,
 };
 use crate::{

@@ -197,7 +197,7 @@ impl Run<'_> {
             }
         };
         let view = self.view(question.ask);
-        let needs_tools = self.agent.names_tools(&self.profile);
+        let needs_tools = self.agent.needs_tools(&self.profile, question.model, &self.assignment.context.workspace);
         let request = Request { tools, needs_tools, progress: &show, ..view.request(question.model, question.options) };
         call_model(&*self.needs().model, &self.ledger().workspace(), request, estimate).await
     }

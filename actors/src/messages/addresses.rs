@@ -8,7 +8,7 @@ use std::{
 use ractor::{ActorCell, ActorRef, Message};
 use tokio::sync::oneshot;
 
-use super::{ToAlerts, ToCluster, ToDaemon, ToGateway, ToInbox, ToMemory, ToRetention, ToRoot, admission::ToAdmission};
+use super::{ToAlerts, ToCluster, ToDaemon, ToGateway, ToInbox, ToMemory, ToRetention, ToRoot, permit::ToAdmission};
 use crate::{records::RequestError, util::watched::Watched};
 
 /// A child of the root.

@@ -2,34 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ractor::ActorRef;
 use tickd_config::{Agent, ModelRef};
-use tokio::sync::oneshot;
 
-use super::addresses::Addresses;
+use super::{
+    addresses::Addresses,
+    permit::{Permit, ToAdmission},
+};
 use crate::{ports::ModelError, rules::breaker::Gate};
 
 /// How long to wait while another call is finding out whether a provider is back.
 pub const ASK_AGAIN: Duration = Duration::from_millis(250);
-
-pub enum ToAdmission {
-    Acquire { provider: String, reply: oneshot::Sender<Permit> },
-    Release { provider: String },
-    Gate(ModelRef, oneshot::Sender<Gate>),
-    Report { model: ModelRef, agent: String, error: Option<ModelError> },
-}
-
-/// The right to run. Dropping it, however the holder ends, gives it back.
-pub struct Permit {
-    pub provider: String,
-    pub issuer: ActorRef<ToAdmission>,
-}
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        let _ = self.issuer.cast(ToAdmission::Release { provider: std::mem::take(&mut self.provider) });
-    }
-}
 
 /// Whose queue an agent stands in. Those with no model share the one that has no name.
 pub fn provider_of(agent: &Agent) -> &str {

@@ -3,7 +3,9 @@
 pub mod addresses;
 pub mod admission;
 pub mod ownership;
+pub mod permit;
 pub mod requests;
+pub mod tasks;
 
 use ractor::ActorProcessingErr;
 use tickd_config::Workspace;

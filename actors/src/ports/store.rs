@@ -64,7 +64,8 @@ impl Scan {
 
     /// The keys wanted are at least the first bound and less than the second, in byte order.
     pub fn bounds(&self) -> (String, String) {
-        let (low, high) = (self.prefix.clone(), format!("{}{}", self.prefix, char::MAX));
+        let low = self.prefix.clone();
+        let high = format!("{}{}", self.prefix, char::MAX);
         match self.after.clone() {
             // Keys hold no control characters, so nothing lies between a key and this.
             Some(after) if !self.reverse => (low.max(after + "\u{1}").min(high.clone()), high),
@@ -85,7 +86,8 @@ pub enum StoreError {
     #[error("a stored record cannot be read: {0}")]
     Damaged(String),
     #[error(
-        "the store has format {0}, which this tickd only reads; run `tickd start` once, which saves a backup and upgrades it"
+        "the store has format {0}, which this tickd only reads; run `tickd start` once, which saves a backup and \
+         upgrades it"
     )]
     Outdated(u64),
 }

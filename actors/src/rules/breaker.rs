@@ -78,7 +78,8 @@ mod tests {
 
     #[test]
     fn an_outage_takes_two_agents_and_then_lets_one_call_through_after_each_longer_pause() {
-        let (mut now, down) = (Instant::now(), Failure::new(Reason::ProviderUnavailable, "down"));
+        let mut now = Instant::now();
+        let down = Failure::new(Reason::ProviderUnavailable, "down");
         let mut breaker = CircuitBreaker::new("a");
         (0..20).for_each(|_| breaker.failed("a", &down, false, None, now));
         assert_eq!(breaker.ask(now), Gate::Open);

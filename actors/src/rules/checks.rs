@@ -43,7 +43,9 @@ mod tests {
     fn a_precheck_that_timed_out_is_a_failure_whatever_it_printed() {
         for wake_on in [WakeOn::Output, WakeOn::Change, WakeOn::Failure] {
             for printed in [false, true] {
-                let (stage, digest, output) = (Stage::Precheck, "same".into(), "[timed out]".into());
+                let stage = Stage::Precheck;
+                let digest = "same".into();
+                let output = "[timed out]".into();
                 let check = Check {
                     stage,
                     code: None,

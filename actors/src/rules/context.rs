@@ -12,7 +12,8 @@ use crate::{
 const DROPPED: &str = "[old output dropped to save room]";
 /// For output that the model has not seen. Told that it was merely old, it would make the same call again.
 const TOO_LONG: &str = "[this ran, but its output does not fit the context window; ask for less at a time]";
-const SUMMARISE: &str = "Summarise this transcript for the assistant, who will go on from it. Keep what was asked, what \
+const SUMMARISE: &str = "Summarise this transcript for the assistant, who will go on from it. Keep what was asked, \
+                         what \
 was done and must not be repeated, what was found, and what remains. Reply with the summary alone.";
 /// Compaction starts at this share of the window, leaving room for the reply and for a poor estimate.
 const FULL: f64 = 0.75;

@@ -13,6 +13,21 @@ pub fn is_a_call(text: &str, tools: &[&str]) -> bool {
     serde_json::from_str(whole).is_ok_and(|value| is_json_call(&value, tools))
         || tools.iter().any(|tool| is_call_of(whole, tool))
         || text.split('`').step_by(2).any(has_call_tag)
+        || text.contains("```tool_code")
+        || ends_with_a_call(text, tools)
+}
+
+/// After some words, either JSON that calls one of the tools, or the lines `Action:` and `Action Input:`.
+fn ends_with_a_call(text: &str, tools: &[&str]) -> bool {
+    let text = text.trim_end();
+    let mut line_starts = text.rmatch_indices("\n{").take(5).map(|(at, _)| &text[at..]);
+    let calls_a_tool = |json: &str| {
+        serde_json::from_str::<Value>(json)
+            .is_ok_and(|call| tools.iter().any(|tool| call["name"] == *tool) && is_json_call(&call, tools))
+    };
+    line_starts.any(calls_a_tool)
+        || text.find(" {\"").is_some_and(|at| calls_a_tool(&text[at..]))
+        || tools.iter().any(|tool| text.contains(&format!("Action: {tool}\nAction Input:")))
 }
 
 fn unfenced(text: &str) -> &str {
@@ -67,6 +82,9 @@ mod tests {
             "```json\n[{\"name\": \"x\", \"arguments\": {}}]\n```",
             r#"{"tool_calls": [{"function": {"name": "bash", "arguments": "{}"}}]}"#,
             r#"{"tool": "bash", "args": {}}"#,
+            "```tool_code\nprint(default_api.bash(command='ls'))\n```",
+            "I will look.\n{\"name\": \"bash\", \"arguments\": {}}",
+            "Thought: look.\nAction: bash\nAction Input: ls",
             "[bash(command=\"ls\")]",
             "I will look.\n<bash>\nls\n</bash>",
         ];
@@ -76,6 +94,7 @@ mod tests {
         let answers = [
             "The log holds a stray `<tool_call>` tag.",
             "See [tool_calls](docs.md) and <https://example.com/tool_calls>.",
+            "The log had:\n{\"name\": \"deploy\", \"arguments\": {}}",
             "bash(1) is the shell (see its manual)",
             r#"{"name": "disk", "input": "sda"}"#,
         ];

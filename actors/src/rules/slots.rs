@@ -65,7 +65,8 @@ pub fn retime(daemon: &mut Daemon, timing: Option<&Timing>, now: Timestamp) {
 /// `earlier` grown by `later`, if they are consecutive slots that did not run for one reason.
 pub fn join(earlier: &Session, later: &Session) -> Option<Session> {
     let reason = |session: &Session| Some(session.outcome()?.failure()?.reason);
-    let ((first, end), (_, last)) = (earlier.slots?, later.slots?);
+    let (first, end) = earlier.slots?;
+    let (_, last) = later.slots?;
     let Phase::Ended { .. } = later.phase else { return None };
     (later.after_slot == Some(end) && reason(earlier) == reason(later)).then(|| Session {
         slots: Some((first, last)),

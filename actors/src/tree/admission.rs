@@ -10,7 +10,7 @@ use crate::{
     ledger::Ledger,
     messages::{
         Handled,
-        admission::{Permit, ToAdmission},
+        permit::{Permit, ToAdmission},
     },
     ports::ModelError,
     records::Reason,

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use super::tasks::Task;
 use crate::{
-    messages::{Handled, ToGateway},
+    messages::{Handled, ToGateway, tasks::Task},
     ports::Listener,
 };
 

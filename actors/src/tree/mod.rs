@@ -22,6 +22,5 @@ mod inbox;
 mod memory;
 mod retention;
 mod root;
-mod tasks;
 
 pub use root::{Ports, Tree, Wiring};

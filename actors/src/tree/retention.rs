@@ -4,10 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use super::tasks::Task;
 use crate::{
     ledger::Ledger,
-    messages::{Handled, ToRetention, ownership::Ownership},
+    messages::{Handled, ToRetention, ownership::Ownership, tasks::Task},
 };
 
 /// Soon, so that a server which is restarted often still sweeps.

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use serde_json::{Map, Value};
 
 use crate::{
-    Adapter, Budget, CustomTool, Decision, ModelOptions, ModelRef, Offer, Permissions, Sandbox, Schedule, Settings,
-    Workspace,
+    Adapter, Budget, CustomTool, Decision, Habit, ModelOptions, ModelRef, Offer, Permissions, Sandbox, Schedule,
+    Settings, Workspace,
     read::section::{self, Findings, Section},
 };
 
@@ -115,9 +115,18 @@ impl Agent {
     }
 
     /// Whether its file asks for tools, and does not merely get those that every agent has.
-    pub fn names_tools(&self, profile: &Profile) -> bool {
+    pub(crate) fn names_tools(&self, profile: &Profile) -> bool {
         let mut named = profile.tools.allow.iter().chain(&profile.tools.ask);
         named.any(|pattern| pattern.written != "fail") || !self.custom_tools.is_empty() || !self.delegates.is_empty()
+    }
+
+    /// Whether it would only seem to work if `model` were sent no tools. Someone who chooses a provider that is known
+    /// to
+    /// take none does not count on those that every agent has.
+    pub fn needs_tools(&self, profile: &Profile, model: &ModelRef, workspace: &Workspace) -> bool {
+        let mut usual = workspace.catalog.tools.iter().filter(|tool| tool.name != "fail");
+        let has_any = usual.any(|tool| profile.tools.decide(tool.name, tool.group, Offer::ByDefault) != Decision::Deny);
+        self.names_tools(profile) || (has_any && !model.habits(&workspace.settings).has(Habit::NoTools))
     }
 
     /// Stands in for an agent whose file is gone, so that what it left open can be closed.

@@ -80,7 +80,7 @@ pub struct Workspace {
     settings_source: Arc<FileText>,
     settings_problems: Vec<Problem>,
     model: Option<ModelRef>,
-    catalog: Arc<Catalog>,
+    pub(crate) catalog: Arc<Catalog>,
     overrides: Arc<Overrides>,
 }
 
@@ -255,7 +255,8 @@ impl Workspace {
                 }
             }
         };
-        let (files, folders) = (list(AGENTS), list(VEIL_AGENTS));
+        let files = list(AGENTS);
+        let folders = list(VEIL_AGENTS);
         let yaml = files.into_iter().filter_map(|file| {
             let (name, _) =
                 file.rsplit_once('.').filter(|(_, end)| ["yaml", "yml"].contains(&end.to_lowercase().as_str()))?;

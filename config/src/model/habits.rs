@@ -13,6 +13,10 @@ pub enum Habit {
     NewLimitName,
     /// Its token limit is `max_tokens`, whatever else was thought.
     OldLimitName,
+    /// It refuses the output limit that the table has for it.
+    ModestLimit,
+    /// The prompt at hand leaves no room for that limit. This is not remembered.
+    CrowdedWindow,
     NoTemperature,
     NoReasoning,
     NoEncryptedReasoning,

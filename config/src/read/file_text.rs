@@ -114,7 +114,8 @@ impl FileText {
             Key,
             Value,
         }
-        let (mut stack, mut path) = (Vec::new(), Vec::new());
+        let mut stack = Vec::new();
+        let mut path = Vec::new();
         for (event, span) in Parser::new_from_str(&self.text).map_while(Result::ok) {
             match event {
                 Event::MappingStart { .. } | Event::SequenceStart { .. } => {

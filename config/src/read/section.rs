@@ -169,7 +169,8 @@ impl<'a> Section<'a> {
 
     pub fn count(&mut self, key: &'a str, range: RangeInclusive<u32>) -> Option<u32> {
         self.parsed(key, |text| {
-            let (low, high) = (range.start(), range.end());
+            let low = range.start();
+            let high = range.end();
             let whole = number(text, f64::from(*low)..=f64::from(*high)).ok().filter(|n| n.fract() == 0.0);
             whole
                 .map(|n| n as u32)

@@ -99,7 +99,8 @@ impl FromStr for Cron {
             lists.push(if *word == "*" { "*".into() } else { values.join(",") });
         }
         let starred = |index: usize| words[index].starts_with('*');
-        let (day, weekday) = (lists[3].as_str(), lists[5].as_str());
+        let day = lists[3].as_str();
+        let weekday = lists[5].as_str();
         let days = if starred(3) || starred(5) { vec![(day, weekday)] } else { vec![(day, "*"), ("*", weekday)] };
         let schedules = days
             .into_iter()
@@ -171,7 +172,8 @@ impl Cron {
     /// Counting by hours keeps a year of downtime cheap.
     pub(crate) fn whole_hour(&self, slot: Timestamp, zone: &TimeZone) -> Option<(u64, Timestamp)> {
         let schedule = self.schedules.first()?;
-        let (minutes, seconds) = (schedule.minutes(), schedule.seconds());
+        let minutes = schedule.minutes();
+        let seconds = schedule.seconds();
         let first = minutes.iter().next()? * 60 + seconds.iter().next()?;
         let last = minutes.iter().next_back()? * 60 + seconds.iter().next_back()?;
         let civil = zone.to_datetime(slot);

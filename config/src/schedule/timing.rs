@@ -190,7 +190,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
         for (pattern, name) in PATTERNS.iter().flat_map(|pattern| ZONES.map(|name| (pattern, name))) {
-            let (ours, theirs) = (cron(pattern, name), parser.parse(pattern).unwrap());
+            let ours = cron(pattern, name);
+            let theirs = parser.parse(pattern).unwrap();
             for _ in 0..6 {
                 let mut now = instant(&mut random, name);
                 for _ in 0..25 {
@@ -207,7 +208,8 @@ mod tests {
     fn counting_by_hours_equals_counting_by_slots() {
         let mut random = fastrand::Rng::with_seed(8);
         for (pattern, name) in PATTERNS.iter().flat_map(|pattern| ZONES.map(|name| (pattern, name))) {
-            let (timing, from) = (cron(pattern, name), instant(&mut random, name));
+            let timing = cron(pattern, name);
+            let from = instant(&mut random, name);
             let until = from + Duration::from_secs(random.u64(..200_000));
             let all = std::iter::successors(timing.next_after(from, from), |slot| timing.next_after(*slot, from));
             let all: Vec<_> = all.take_while(|slot| *slot <= until).collect();
@@ -245,7 +247,8 @@ mod tests {
 
     #[test]
     fn an_interval_keeps_its_grid() {
-        let (timing, anchor) = (Timing::Every(Duration::from_secs(7200)), at("2025-06-01T00:07:00Z"));
+        let timing = Timing::Every(Duration::from_secs(7200));
+        let anchor = at("2025-06-01T00:07:00Z");
         let slots = timing.between(anchor, at("2025-06-01T09:00:00Z"), anchor).unwrap();
         assert_eq!(slots, Slots { first: at("2025-06-01T02:07:00Z"), last: at("2025-06-01T08:07:00Z"), count: 4 });
     }

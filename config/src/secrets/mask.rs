@@ -148,6 +148,11 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_is_found_in_json_that_was_written_in_ascii() {
+        assert_eq!(Mask::new(["pässwörd"]).text(r"p\u00e4ssw\u00f6rd p\u00E4ssw\u00F6rd"), "[secret] [secret]");
+    }
+
+    #[test]
     fn the_ordinary_parts_of_a_secret_are_left_alone() {
         let mask = Mask::new(["https://hooks.example.com/services/Zq81xVb7Lm3Np0Rt", "production-database-pw1"]);
         let text = "see https://hooks.example.com/services/ about the production-database";

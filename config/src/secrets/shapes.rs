@@ -22,6 +22,13 @@ pub(super) fn add(shapes: &mut BTreeSet<String>, secret: &str) {
     }
     let quoted = Value::from(secret).to_string();
     shapes.insert(quoted[1..quoted.len() - 1].into());
+    // Python writes JSON in ASCII, and so do many models.
+    let in_ascii = |spell: fn(u16) -> String| {
+        let units = quoted[1..quoted.len() - 1].encode_utf16();
+        String::from_iter(units.map(|unit| if unit < 128 { char::from(unit as u8).into() } else { spell(unit) }))
+    };
+    shapes.insert(in_ascii(|unit| format!("\\u{unit:04x}")));
+    shapes.insert(in_ascii(|unit| format!("\\u{unit:04X}")));
     shapes.insert(utf8_percent_encode(secret, IN_URLS).to_string());
     let parts = parts(secret);
     if parts.is_empty() && !secret.contains("://") {

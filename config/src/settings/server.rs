@@ -51,7 +51,8 @@ pub struct Settings {
 impl Settings {
     pub(crate) fn read(map: &Map<String, Value>, findings: &Findings<'_>) -> Self {
         let mut s = Section::root(map, findings);
-        let (mut server, mut retention) = (s.section("server"), s.section("retention"));
+        let mut server = s.section("server");
+        let mut retention = s.section("retention");
         let in_file = s.text("store");
         let store = s.secrets().get("TICKD_STORE").map(String::from).or(in_file);
         if store.as_ref().is_some_and(|url| !url.starts_with("postgres://") && !url.starts_with("postgresql://")) {

@@ -92,6 +92,10 @@ impl Wire for Chat {
         Box::<stream::Chunks>::default()
     }
 
+    fn usage(&self, body: &Value) -> Usage {
+        usage(&body["usage"])
+    }
+
     fn reply(&self, model: String, mut body: Value) -> Result<Reply, ModelError> {
         let usage = usage(&body["usage"]);
         let choice = &body["choices"][0];
@@ -110,6 +114,7 @@ impl Wire for Chat {
         let refusal = text(&raw["refusal"]);
         let stop = match known {
             _ if !refusal.is_empty() => Stop::Refused,
+            _ if finish.starts_with("tool_call") && calls.is_empty() => Stop::BrokenCall,
             Some((stop, _)) => *stop,
             // A call is not an ending, and its arguments show whether it is whole.
             None if finish.is_empty() && !calls.is_empty() => Stop::Finished,

@@ -36,6 +36,8 @@ impl Assembly for Chunks {
             match value {
                 Value::Object(delta) if name == "delta" => merge(&mut self.message, delta),
                 _ if value.is_null() || value == "" => {}
+                // A gateway may add a `stop` of its own after the real ending.
+                _ if name == "finish_reason" && value == "stop" && self.choice.contains_key(name) => {}
                 _ => drop(self.choice.insert(name.clone(), value.clone())),
             }
         }
@@ -133,7 +135,8 @@ mod tests {
     fn interleaved_calls_are_told_apart_by_their_index() {
         let opening = |index, id| json!({"index": index, "id": id, "function": {"name": "f", "arguments": ""}});
         let more = |index, text| json!({"tool_calls": [{"index": index, "id": "", "function": {"arguments": text}}]});
-        let deltas = json!([{"content": ""}, {"tool_calls": [opening(0, "a"), opening(1, "b")]}, more(0, "{"), more(1, "[]"), more(0, "}")]);
+        let openings = json!({"tool_calls": [opening(0, "a"), opening(1, "b")]});
+        let deltas = json!([{"content": ""}, openings, more(0, "{"), more(1, "[]"), more(0, "}")]);
         let call = |id, text| json!({"id": id, "function": {"name": "f", "arguments": text}});
         assert_eq!(message(deltas), json!({"content": null, "tool_calls": [call("a", "{}"), call("b", "[]")]}));
     }
@@ -161,7 +164,10 @@ mod tests {
                 {"type": "reasoning.text", "index": 0, "text": "Hmm.", "signature": "seal"},
                 {"type": "reasoning.encrypted", "index": 0, "data": "blob"},
             ],
-            "content": [{"type": "thinking", "thinking": [{"type": "text", "text": "ab"}]}, {"type": "text", "text": "Yes"}],
+            "content": [
+                {"type": "thinking", "thinking": [{"type": "text", "text": "ab"}]},
+                {"type": "text", "text": "Yes"},
+            ],
         });
         assert_eq!(message(deltas), expected);
     }

@@ -121,7 +121,8 @@ impl Drop for Mock {
 impl Mock {
     /// `answer` gets every request. To one that is not a model's, `Say` and `Call` are a plain 200.
     pub async fn new(answer: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
-        let (seen, answer) = (Arc::new(Mutex::new(Vec::new())), Arc::new(answer));
+        let seen = Arc::new(Mutex::new(Vec::new()));
+        let answer = Arc::new(answer);
         let record = seen.clone();
         let router = Router::new().fallback(move |uri: Uri, headers: HeaderMap, bytes: Bytes| async move {
             let body = serde_json::from_slice(&bytes).unwrap_or_default();

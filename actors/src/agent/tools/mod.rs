@@ -1,6 +1,7 @@
 //! The tools that touch only the store. What one changes is committed with its result.
 
 mod agents;
+pub(super) mod delegate;
 mod fail;
 mod inbox;
 mod memory;

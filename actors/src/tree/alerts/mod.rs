@@ -10,10 +10,9 @@ pub use outbox::tried_everything;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio_util::sync::CancellationToken;
 
-use super::tasks::Task;
 use crate::{
     ledger::Ledger,
-    messages::{Handled, ToAlerts, ownership::Ownership, requests::Requests},
+    messages::{Handled, ToAlerts, ownership::Ownership, requests::Requests, tasks::Task},
 };
 
 const ROUND_EVERY: Duration = Duration::from_secs(60);

@@ -12,10 +12,15 @@ pub use lease::{join, leave};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio_util::sync::CancellationToken;
 
-use super::tasks::{Task, Tasks};
 use crate::{
     ledger::Ledger,
-    messages::{Handled, ToCluster, addresses::Addresses, ownership::Ownership, requests::Requests},
+    messages::{
+        Handled, ToCluster,
+        addresses::Addresses,
+        ownership::Ownership,
+        requests::Requests,
+        tasks::{Task, Tasks},
+    },
     ports::Host,
 };
 

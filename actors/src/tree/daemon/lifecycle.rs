@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use super::{DaemonError, DaemonState};
 use crate::{
-    messages::ToDaemon,
+    messages::{ToDaemon, tasks::Task},
     records::Daemon,
     rules::lifecycle::{self, Circumstances, Course, Departure},
-    tree::tasks::Task,
 };
 
 /// While another server has the agent. It lets go between ticks, or loses its lease.

@@ -21,11 +21,15 @@ use tracing::Instrument;
 use uuid::Uuid;
 
 use self::sessions::OpenSession;
-use super::tasks::{ChildEnded, Task};
 use crate::{
     agent,
     ledger::{Ledger, Metrics, Tx, Written},
-    messages::{Handled, ToDaemon, addresses::Addresses, ownership::Ownership},
+    messages::{
+        Handled, ToDaemon,
+        addresses::Addresses,
+        ownership::Ownership,
+        tasks::{ChildEnded, Task},
+    },
     ports::{Host, store::StoreError},
     records::Daemon,
     rules::lifecycle::Departure,

@@ -9,14 +9,16 @@ use super::{DaemonError, DaemonState, Draft, tick::Running};
 use crate::{
     agent::Assignment,
     ledger::Fence,
-    messages::ToDaemon,
+    messages::{
+        ToDaemon,
+        tasks::{ChildEnded, Task},
+    },
     ports::{TickExit, Waiting},
     records::{Failure, Mode, Outcome, Phase, Reason, Session},
     rules::{
         phase::{self, Move},
         resume, slots,
     },
-    tree::tasks::{ChildEnded, Task},
     util::time::{doubled, elapsed},
 };
 

@@ -7,7 +7,7 @@ use tickd_config::Slots;
 
 use super::{DaemonError, DaemonState, Draft};
 use crate::{
-    messages::ToDaemon,
+    messages::{ToDaemon, tasks::Task},
     records::{EventShelf, IncidentKey, Mode, Outcome, Reason, Session, Trigger},
     rules::{
         conflict::{self, Arrival},
@@ -16,7 +16,6 @@ use crate::{
         phase::{self, Move},
         slots,
     },
-    tree::tasks::Task,
     util::time::elapsed,
 };
 

@@ -6,10 +6,14 @@ use std::sync::Arc;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use super::tasks::{Task, Tasks};
 use crate::{
     ledger::Ledger,
-    messages::{Handled, ToInbox, ownership::Ownership, requests::Requests},
+    messages::{
+        Handled, ToInbox,
+        ownership::Ownership,
+        requests::Requests,
+        tasks::{Task, Tasks},
+    },
 };
 
 pub struct Needs {

@@ -47,11 +47,14 @@ fn entries(markdown: &str) -> Vec<(String, String)> {
     let mut entries: Vec<(String, String)> = Vec::new();
     let mut headings: Vec<(usize, &str)> = Vec::new();
     let path = |headings: &[(usize, &str)]| Vec::from_iter(headings.iter().map(|(_, title)| *title)).join(" / ");
-    let (mut open, mut in_code, mut bare) = (false, false, false);
+    let mut open = false;
+    let mut in_code = false;
+    let mut bare = false;
     for line in markdown.trim_start_matches('\u{feff}').lines() {
         let numbered = line.split_once(". ").filter(|(number, _)| number.parse::<u8>().is_ok()).map(|(_, rest)| rest);
         let item = ["- ", "* ", "+ "].iter().find_map(|bullet| line.strip_prefix(bullet)).or(numbered);
-        let (was_in_code, title) = (in_code, line.trim_start_matches('#'));
+        let was_in_code = in_code;
+        let title = line.trim_start_matches('#');
         in_code ^=
             ["```", "~~~"].iter().any(|fence| line.matches(fence).count() == 1 && line.trim_start().starts_with(fence));
         match entries.last_mut() {

@@ -33,7 +33,8 @@ pub(super) struct Index {
 
 /// Thai, Lao, Myanmar, Khmer, and the scripts of Chinese, Japanese and Korean.
 fn runs_on(c: char) -> bool {
-    matches!(c as u32, 0x0E00..=0x0EFF | 0x1000..=0x109F | 0x1780..=0x17FF | 0x3040..=0x9FFF | 0xAC00..=0xD7AF | 0xFF66..=0xFF9F | 0x20000..=0x2FFFF)
+    let is_southeast_asian = matches!(c as u32, 0x0E00..=0x0EFF | 0x1000..=0x109F | 0x1780..=0x17FF);
+    is_southeast_asian || matches!(c as u32, 0x3040..=0x9FFF | 0xAC00..=0xD7AF | 0xFF66..=0xFF9F | 0x20000..=0x2FFFF)
 }
 
 /// The words of a text, with spaces between. Scripts that do not mark their words give overlapping pairs of
@@ -58,7 +59,8 @@ impl Index {
         let mut schema = Schema::builder();
         let indexing =
             TextFieldIndexing::default().set_tokenizer("words").set_index_option(IndexRecordOption::WithFreqs);
-        let (id, scope) = (schema.add_text_field("id", STRING | STORED), schema.add_text_field("scope", STRING));
+        let id = schema.add_text_field("id", STRING | STORED);
+        let scope = schema.add_text_field("scope", STRING);
         let text = schema.add_text_field("text", TextOptions::default().set_indexing_options(indexing));
         let analyzer = TextAnalyzer::builder(WhitespaceTokenizer::default())
             .filter(RemoveLongFilter::limit(100))

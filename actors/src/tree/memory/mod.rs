@@ -12,10 +12,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::search::Search;
-use super::tasks::Tasks;
 use crate::{
     ledger::{Ledger, Metrics},
-    messages::{Handled, ToMemory, admission::Admission, ownership::Ownership, requests::Requests},
+    messages::{Handled, ToMemory, admission::Admission, ownership::Ownership, requests::Requests, tasks::Tasks},
     ports::{Host, Model},
     util::time::doubled,
 };

@@ -26,13 +26,13 @@ use super::{
     inbox::Inbox,
     memory::Memory,
     retention::Retention,
-    tasks::{ChildEnded, Task, Tasks},
 };
 use crate::{
     messages::{
         Handled, ToAlerts, ToMemory, ToRoot,
         addresses::{Address, Child},
         ownership::Role,
+        tasks::{ChildEnded, Task, Tasks},
     },
     ports::Listener,
     records::IncidentKey,

@@ -1,0 +1,80 @@
+//! Taking a session from its first permit to its end, within its time.
+
+use std::time::Duration;
+
+use tickd_config::{Worker, duration};
+
+use super::{Assignment, Supervisor, act::Live, journal::Stored, run::Run};
+use crate::{
+    messages::{admission::provider_of, permit::Permit},
+    ports::{Interrupt, TickExit, Waiting},
+    records::{Entry, Outcome, Phase, Reason},
+    rules::phase::Move,
+};
+
+/// A wait for a permit that is longer than this shows as `queued`.
+const NOTICEABLE: Duration = Duration::from_millis(200);
+
+/// Runs a session from wherever its journal stands.
+pub async fn carry_out(assignment: Box<Assignment>, supervisor: &dyn Supervisor) -> Result<Outcome, Interrupt> {
+    let permit = first_permit(&assignment, supervisor).await?;
+    // Most of its memory is taken only now, so that a long queue stays small.
+    Box::pin(work_in_time(*assignment, supervisor, permit)).await
+}
+
+async fn first_permit(assignment: &Assignment, supervisor: &dyn Supervisor) -> Result<Permit, Interrupt> {
+    let needs = &assignment.needs;
+    let mut granted = std::pin::pin!(needs.admission.acquire(provider_of(&assignment.context.agent)));
+    if !assignment.callers.is_empty() {
+        return Ok(granted.await);
+    }
+    if let Ok(permit) = tokio::time::timeout(NOTICEABLE, &mut granted).await {
+        return Ok(permit);
+    }
+    supervisor.report(assignment.fence, Move::WaitForPermit);
+    let permit = needs.stopping.run_until_cancelled(granted).await;
+    let permit = permit.ok_or(Interrupt::Exit(TickExit::Suspended(Waiting::ForPermit)))?;
+    if assignment.session.phase == Phase::Running {
+        supervisor.report(assignment.fence, Move::Work);
+    }
+    Ok(permit)
+}
+
+async fn work_in_time(
+    assignment: Assignment,
+    supervisor: &dyn Supervisor,
+    permit: Permit,
+) -> Result<Outcome, Interrupt> {
+    let needs = assignment.needs.clone();
+    let stopwatch = assignment.stopwatch.clone();
+    let steps = needs.ledger.journal(assignment.session.id).await?;
+    stopwatch.run_from(Duration::from_millis(steps.last().map_or(0, |step| step.elapsed_ms)));
+    tracing::debug!("started ({})", assignment.session.trigger);
+    let journal = Stored { ledger: &needs.ledger, fence: assignment.fence };
+    let mut run = Run::new(assignment, &journal, steps);
+    run.permit = Some(permit);
+    let limit = run.profile.limits.max_duration;
+    let deadline = run.assignment.began_at + limit;
+    tokio::select! {
+        biased;
+        outcome = run.work(supervisor) => outcome,
+        () = stopwatch.reaches(deadline) => {
+            let error = format!("it was not done after {}; see `limits.max_duration`", duration::show(limit));
+            Ok(Outcome::ended(Reason::MaxDuration, error))
+        }
+    }
+}
+
+impl Run<'_> {
+    async fn work(&mut self, supervisor: &dyn Supervisor) -> Result<Outcome, Interrupt> {
+        let agent = self.agent.clone();
+        let options = match &agent.worker {
+            Worker::Outside(worker) => return self.hand_to(worker).await,
+            Worker::Model(options) => options,
+        };
+        if !self.steps.iter().any(|step| matches!(step.entry, Entry::Prompt { .. })) {
+            self.begin().await?;
+        }
+        self.converse(options, &mut Live { supervisor }).await
+    }
+}

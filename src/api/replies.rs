@@ -1,0 +1,13 @@
+//! What the routes answer with. The commands read these too.
+
+pub use super::{
+    agents::{AgentView, DaemonView, Daemons, TriggerReply},
+    alerts::{AlertView, Alerts, DeliveryView},
+    inbox::{EventId, EventView, Events, Purged},
+    jobs::{Approvals, ChatReply, TaskId},
+    memory::Notes,
+    observe::{Overview, StreamEvent},
+    sessions::{Recording, Sessions, Transcript},
+    transcript::{Message, Speaker, messages},
+    views::{Paged, SessionView, Spend, Time},
+};
