@@ -191,3 +191,19 @@ async fn odd_bodies_become_events_that_can_be_listed_and_handled() {
     assert_eq!(column(&held, "payload")[..3], ["", "plain\0text", &nested]);
     assert!(column(&held, "summary")[3].ends_with(" [secret]"));
 }
+
+#[tokio::test]
+async fn svix_names_the_standard_headers_after_itself() {
+    let mock = Mock::script(vec![]).await;
+    let site = site(&mock, "");
+    let server = site.start().await;
+    let send = async |id| {
+        let signed = sign("standard", SECRET, id, 0, "{}").into_iter().map(|(_, value)| value);
+        let headers = ["svix-signature", "svix-timestamp", "svix-id"].into_iter().zip(signed).collect();
+        let (status, body) = deliver(&server, "standard", headers, "{}").await;
+        assert_eq!(status, 202);
+        body
+    };
+    assert_eq!(send("one").await, send("one").await);
+    assert_ne!(send("one").await, send("two").await);
+}

@@ -3,6 +3,7 @@
 mod alerts;
 mod api;
 mod approvals;
+mod bad_day;
 mod budgets;
 mod checks;
 mod commands;

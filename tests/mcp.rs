@@ -95,7 +95,7 @@ async fn a_server_that_cannot_start_fails_the_tick_and_says_why() {
         "absent": {"command": ["no-such-program"]},
         "crashing": {"command": ["bash", "-c", "echo no module named kit >&2"]},
         "remote": {"url": url},
-        "vast": {"command": ["bash", "kit.sh"], "env": {"MORE_TOOLS": "995"}},
+        "vast": {"command": "bash", "args": ["kit.sh"], "env": {"MORE_TOOLS": "995"}},
     });
     site.write("tickd.yaml", format!("mcp: {servers}")).write("kit.sh", include_str!("mcp/server.sh"));
     let agents = [

@@ -26,6 +26,7 @@ pub use catalog::{Adapter, BuiltInTool, Catalog, Kind};
 pub use hash::StableHash;
 pub use load::{
     layout::{PROTECTED, Protected},
+    settling::Settling,
     workspace::{AgentFile, MemoryFile, Overrides, Workspace},
 };
 pub use model::{Habit, Habits, Listing, ModelOptions, ModelRef, Provider, Reasoning, SUGGESTED_MODEL, Sees};

@@ -57,7 +57,9 @@ fn standard_input() -> Result<String> {
     if bytes.len() > Event::MAX_BYTES || bytes.trim_ascii().is_empty() {
         bail!("standard input must hold the event's payload, of up to 1 MiB");
     }
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.context("standard input is not UTF-8 text, and nothing was sent; send the file's path instead")?;
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 async fn post<T: DeserializeOwned>(client: &Client, segments: &[&str]) -> Result<T> {

@@ -47,18 +47,23 @@ pub fn main() -> ExitCode {
     let serves = matches!(command, Command::Start { .. } | Command::Daemon { .. } | Command::Demo { .. });
     let level = if serves { Level::INFO } else { Level::WARN };
     logging::init(global.log_format, if global.verbose { Level::DEBUG } else { level });
+    if serves {
+        logging::never_wait();
+    }
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(&global, command));
         // A read that blocks for good must not keep the process alive.
         runtime.shutdown_timeout(std::time::Duration::from_millis(500));
         outcome
     });
+    logging::finish();
     if let Err(error) = &outcome {
         match global.log_format {
             logging::Format::Json => tracing::error!("{error:#}"),
             logging::Format::Text => eprintln!("error: {}", render::text(&logging::masked(&format!("{error:#}")))),
         }
     }
+    logging::finish();
     if outcome.unwrap_or(false) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 

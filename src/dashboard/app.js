@@ -7,6 +7,8 @@ import { h, path, set } from "./parts.js";
 const REFRESH_GAP_MS = 500;
 /** Relative times go stale even when nothing happens. */
 const IDLE_REFRESH_MS = 5000;
+/** How long a button that has taken the place of another takes no click, which was meant for the other. */
+const SETTLE_MS = 1000;
 
 /** @type {(selector: string) => HTMLElement} */
 const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
@@ -61,12 +63,41 @@ async function render() {
   if (turn === latest) show(h("div", ...content));
 }
 
+/** @type {Set<string>} */
+const unsettled = new Set();
+
+/** @type {() => { button: HTMLElement, key: string, box: DOMRect }[]} */
+const buttons = () =>
+  [...main.querySelectorAll("button")].map((button) => ({
+    button,
+    key: button.dataset.key ?? "",
+    box: button.getBoundingClientRect(),
+  }));
+
+/** @type {(a: DOMRect, b: DOMRect) => boolean} */
+const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+
+/** @param {ReturnType<typeof buttons>} before */
+function holdMovedButtons(before) {
+  for (const { button, key, box } of buttons()) {
+    if (before.some((old) => old.key !== key && overlap(old.box, box))) {
+      unsettled.add(key);
+      setTimeout(() => {
+        unsettled.delete(key);
+        main.querySelector(`[data-key="${CSS.escape(key)}"]`)?.removeAttribute("aria-disabled");
+      }, SETTLE_MS);
+    }
+    if (unsettled.has(key)) button.setAttribute("aria-disabled", "true");
+  }
+}
+
 /**
  * Swaps the page without costing the reader their focus, their typing or their place.
  * @param {HTMLElement} page
  */
 function show(page) {
   if (page.isEqualNode(main.firstChild)) return;
+  const before = buttons();
   const focused = document.activeElement;
   const key = focused instanceof HTMLElement && focused.dataset.key;
   const twin = key && page.querySelector(`[data-key="${CSS.escape(key)}"]`);
@@ -76,6 +107,7 @@ function show(page) {
   main.replaceChildren(page);
   for (const block of main.querySelectorAll("pre")) block.scrollTo(0, scrolled.shift() ?? 0);
   if (kept instanceof HTMLElement) kept.focus({ preventScroll: true });
+  holdMovedButtons(before);
 }
 
 let stale = false;
@@ -114,9 +146,10 @@ function notify(text) {
   noticeTimer = setTimeout(() => find("#notice").replaceChildren(), 5000);
 }
 
-/** @param {EventTarget | null} target */
-async function press(target) {
+/** @param {MouseEvent} click Its `detail` counts the clicks in a row, and is 0 for a key, which follows the focus. */
+async function press({ target, detail }) {
   if (!(target instanceof HTMLButtonElement) || !target.dataset.post) return;
+  if (detail > 1 || (detail === 1 && unsettled.has(target.dataset.key ?? ""))) return;
   try {
     const reply = await (await request(target.dataset.post, { method: "POST", body: target.dataset.body })).json();
     notify(`${target.textContent}: ${reply.outcome ?? "done"}`);
@@ -144,7 +177,7 @@ async function navigated() {
   scrollTo(0, 0);
 }
 
-main.addEventListener("click", (event) => press(event.target));
+main.addEventListener("click", press);
 main.addEventListener("input", (event) => typed(event.target));
 for (const type of ["pointerdown", "pointerup", "pointercancel"]) {
   addEventListener(type, () => {

@@ -19,10 +19,11 @@ impl Hook for Standard {
     fn verify(&self, secret: &str, request: &Incoming<'_>) -> Result<(), Rejection> {
         let fix = "this hook's secret is not base64; copy it whole from the sender, `whsec_` and all";
         let key = key(secret).ok_or(Rejection::UnusableSecret(fix))?;
-        let id = request.header("webhook-id").ok_or(Rejection::BAD_SIGNATURE)?;
-        let time = request.fresh_time("webhook-timestamp").ok_or(Rejection::BAD_SIGNATURE)?;
+        let prefix = prefix(request);
+        let id = request.header(&format!("{prefix}-id")).ok_or(Rejection::BAD_SIGNATURE)?;
+        let time = request.fresh_time(&format!("{prefix}-timestamp")).ok_or(Rejection::BAD_SIGNATURE)?;
         // There are several while the sender rotates its key.
-        let written = request.header("webhook-signature").unwrap_or_default().split(' ');
+        let written = request.header(&format!("{prefix}-signature")).unwrap_or_default().split(' ');
         let mut signatures =
             written.filter_map(|signature| BASE64_STANDARD.decode(signature.strip_prefix("v1,")?).ok());
         if signatures.any(|signature| request.check_signature(&key, &format!("{id}.{time}."), &signature).is_ok()) {
@@ -32,9 +33,14 @@ impl Hook for Standard {
     }
 
     fn describe<'a>(&self, request: &Incoming<'a>, payload: &'a Value) -> Description<'a> {
-        let description = guess(request, payload);
-        Description { identity: description.identity.or(Some(request.body)), ..description }
+        let id = request.header(&format!("{}-id", prefix(request)));
+        Description { identity: request.id_or_body(id), ..guess(request, payload) }
     }
+}
+
+/// Of its headers' names. Svix, where the scheme comes from, still sends them under its own.
+fn prefix(request: &Incoming<'_>) -> &'static str {
+    if request.header("webhook-id").is_some() { "webhook" } else { "svix" }
 }
 
 /// Senders differ on whether they pad it.

@@ -1,30 +1,44 @@
-//! Opening a path that has been checked.
+//! Opening and replacing a path that has been checked.
 
-use std::{fs::File, io, os::fd::OwnedFd, path::Path};
+use std::{
+    ffi::OsStr,
+    fs::{File, Metadata},
+    io::{self, ErrorKind, Write},
+    os::{
+        fd::OwnedFd,
+        unix::fs::{FileExt, MetadataExt, fchown},
+    },
+    path::Path,
+};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{AtFlags, Mode, OFlags};
+use uuid::Uuid;
 
-/// Opens a real path one name at a time, following no link: a command of another tick may have planted one
-/// since the path was checked.
-pub fn descend(real: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-    #[cfg(target_os = "linux")]
-    const THROUGH: OFlags = OFlags::PATH.union(OFlags::DIRECTORY);
-    #[cfg(not(target_os = "linux"))]
-    const THROUGH: OFlags = OFlags::DIRECTORY;
-    let always = OFlags::NOFOLLOW | OFlags::CLOEXEC | OFlags::NONBLOCK;
-    let mut folder = rustix::fs::open("/", THROUGH | always, Mode::empty())?;
+#[cfg(target_os = "linux")]
+const THROUGH: OFlags = OFlags::PATH.union(OFlags::DIRECTORY);
+#[cfg(not(target_os = "linux"))]
+const THROUGH: OFlags = OFlags::DIRECTORY;
+const ALWAYS: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
+
+/// Opens a real path's folder one name at a time, following no link: a command of another tick may have planted one
+/// since the path was checked. With `CREATE` among the flags, it makes the folders that are missing.
+fn folder_of(real: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    let mut folder = rustix::fs::open("/", THROUGH | ALWAYS, Mode::empty())?;
     for name in real.parent().into_iter().flat_map(|parent| parent.iter().skip(1)) {
         if flags.contains(OFlags::CREATE) {
             let _ = rustix::fs::mkdirat(&folder, name, Mode::from_raw_mode(0o777));
         }
-        folder = rustix::fs::openat(&folder, name, THROUGH | always, Mode::empty())?;
+        folder = rustix::fs::openat(&folder, name, THROUGH | ALWAYS, Mode::empty())?;
     }
-    Ok(rustix::fs::openat(
-        folder,
-        real.file_name().unwrap_or(".".as_ref()),
-        flags | always,
-        Mode::from_raw_mode(0o666),
-    )?)
+    Ok(folder)
+}
+
+fn name_of(real: &Path) -> &OsStr {
+    real.file_name().unwrap_or(".".as_ref())
+}
+
+pub fn descend(real: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::openat(folder_of(real, flags)?, name_of(real), flags | ALWAYS, Mode::from_raw_mode(0o666))?)
 }
 
 pub fn about(real: &Path, error: io::Error) -> io::Error {
@@ -35,4 +49,46 @@ pub fn open(real: &Path, flags: OFlags) -> io::Result<File> {
     let named = |error| about(real, error);
     let file = File::from(descend(real, flags).map_err(named)?);
     if file.metadata()?.is_file() { Ok(file) } else { Err(named(io::Error::other("not a regular file"))) }
+}
+
+/// Gives a file new contents, or on failure leaves it as it was. `old` is that file, open for writing, if it exists.
+pub fn replace(real: &Path, old: Option<&File>, bytes: &[u8]) -> io::Result<()> {
+    let Some(old) = old else { return swap(real, None, bytes) };
+    let metadata = old.metadata()?;
+    if metadata.nlink() > 1 {
+        return overwrite(old, bytes);
+    }
+    // The folder is not ours to write in, or the file is another's, or it is a mount point.
+    let cannot_be_swapped = [ErrorKind::PermissionDenied, ErrorKind::ReadOnlyFilesystem, ErrorKind::ResourceBusy];
+    match swap(real, Some(&metadata), bytes) {
+        Err(error) if cannot_be_swapped.contains(&error.kind()) => overwrite(old, bytes),
+        swapped => swapped,
+    }
+}
+
+fn swap(real: &Path, like: Option<&Metadata>, bytes: &[u8]) -> io::Result<()> {
+    let folder = folder_of(real, OFlags::CREATE)?;
+    let name = format!(".tickd-draft-{}", Uuid::new_v4().simple());
+    let mode = Mode::from_raw_mode(if like.is_some() { 0o600 } else { 0o666 });
+    let mut draft =
+        File::from(rustix::fs::openat(&folder, &name, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | ALWAYS, mode)?);
+    let mut finish = || {
+        draft.write_all(bytes)?;
+        if let Some(old) = like {
+            fchown(&draft, Some(old.uid()), Some(old.gid()))?;
+            draft.set_permissions(old.permissions())?;
+        }
+        draft.sync_all()?;
+        Ok(rustix::fs::renameat(&folder, &name, &folder, name_of(real))?)
+    };
+    finish().inspect_err(|_| _ = rustix::fs::unlinkat(&folder, &name, AtFlags::empty()))
+}
+
+/// For a file that must stay the same file. What needs new room goes first, so a full disk finds the old text whole.
+pub fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
+    let old_length = file.metadata()?.len();
+    let (over_old, beyond) = bytes.split_at(bytes.len().min(old_length as usize));
+    file.write_all_at(beyond, old_length).inspect_err(|_| drop(file.set_len(old_length)))?;
+    file.write_all_at(over_old, 0)?;
+    file.set_len(bytes.len() as u64)
 }

@@ -69,7 +69,11 @@ impl LocalHost {
         Paths::new(context, &self.private, &Self::temp(context.scope))
     }
 
-    fn spawn(&self, context: &CallContext, command: Command) -> io::Result<(Child, String, Option<Placeholders>)> {
+    async fn spawn(
+        &self,
+        context: &CallContext,
+        command: Command,
+    ) -> io::Result<(Child, String, Option<Placeholders>)> {
         let agent = &context.agent;
         let workspace = &context.workspace;
         let temp = Self::temp(context.scope);
@@ -84,17 +88,12 @@ impl LocalHost {
         let secrets = context.secrets().chain(command.credentials.iter().map(String::as_str));
         let mut env = environment(workspace, &agent.env, secrets);
         env.push(("TMPDIR".into(), temp.to_string_lossy().into()));
-        let mut launch = guard::LaunchSpec {
-            argv: command.argv,
-            env,
-            stdin: stdin.transpose()?,
-            writable: None,
-            lease: *self.lease.borrow(),
-        };
+        let mut launch =
+            guard::LaunchSpec { argv: command.argv, env, stdin: stdin.transpose()?, writable: None, lease: None };
         let mut held = None;
         match confinement::level(agent) {
             Level::Full => {
-                let placeholders = held.insert(Placeholders::hold(&workspace.root)?);
+                let placeholders = held.insert(Placeholders::hold(&workspace.root).await?);
                 launch
                     .argv
                     .splice(..0, confinement::bubblewrap(&agent.sandbox, &self.paths(context), &temp, placeholders)?);
@@ -106,6 +105,7 @@ impl LocalHost {
             }
             Level::None => {}
         }
+        launch.lease = *self.lease.borrow();
         let mut guard = tokio::process::Command::new(guard::executable());
         // In a group of its own, so that Ctrl+C at the server's terminal does not reach it.
         guard.arg(guard::WORD).env_clear().current_dir(&workspace.root).process_group(0);
@@ -185,7 +185,7 @@ impl Host for LocalHost {
     async fn run(&self, context: &CallContext, command: Command) -> Output {
         let timeout = command.timeout;
         let lease = self.lease.subscribe();
-        let (child, launch, placeholders) = match self.spawn(context, command) {
+        let (child, launch, placeholders) = match self.spawn(context, command).await {
             Ok(spawned) => spawned,
             Err(error) => return Output::of(CommandExit::NotStarted(error.to_string())),
         };

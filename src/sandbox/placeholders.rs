@@ -4,10 +4,10 @@
 //! removing one would undo the mount in a command that is still running.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, TryLockError},
     io::{self, Read, Write},
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use rustix::fs::OFlags;
@@ -30,9 +30,15 @@ pub struct Placeholders {
 }
 
 impl Placeholders {
-    pub fn hold(root: &Path) -> io::Result<Self> {
+    /// Waits while anything else, such as `flock` on the host, has the folder to itself.
+    pub async fn hold(root: &Path) -> io::Result<Self> {
         let lock = File::open(root)?;
-        lock.lock_shared()?;
+        while let Err(refusal) = lock.try_lock_shared() {
+            match refusal {
+                TryLockError::WouldBlock => tokio::time::sleep(Duration::from_millis(5)).await,
+                TryLockError::Error(error) => return Err(error),
+            }
+        }
         Ok(Self { lock, paths: Vec::new(), covers: Vec::new() })
     }
 

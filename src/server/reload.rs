@@ -4,20 +4,18 @@ use std::{
     collections::{BTreeSet, HashSet},
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tickd_actors::{Handle, Tree};
-use tickd_config::{Problem, Severity, Workspace};
+use tickd_config::{Problem, Settling, Severity, Workspace};
 use tokio::{signal::unix::Signal, sync::Notify};
 
 use crate::{logging, sandbox::placeholders::is_placeholder};
 
-/// An editor's save is several changes in a row, and the first may leave no file at all.
-const SETTLE: Duration = Duration::from_millis(250);
-/// Changes that never pause are still taken up after this many waits.
-const MOST_SETTLES: usize = 4;
+/// A save is several changes in a row, which need only one reading.
+const GATHER: Duration = Duration::from_millis(100);
 /// For when the system has no watches left.
 const POLL_EVERY: Duration = Duration::from_secs(1);
 
@@ -83,6 +81,7 @@ pub async fn follow(handle: Handle, tree: Arc<Tree>, mut hangup: Signal) {
     let mut everything = false;
     let mut warned = false;
     let mut watcher = None;
+    let mut settling = Settling::new(Instant::now());
     loop {
         let old = handle.workspace();
         let notify = changed.clone();
@@ -92,13 +91,17 @@ pub async fn follow(handle: Handle, tree: Arc<Tree>, mut hangup: Signal) {
             drop(previous);
             let targets = link_targets(&old);
             let watching = watch(&old.root, &targets, &notify);
-            let read = if everything { old.reload() } else { Ok(old.reload_agents()) };
+            let mut found = settling.at(Instant::now());
+            let read = if everything { old.reload(&mut found) } else { Ok(old.reload_agents(&mut found)) };
             if read.as_ref().is_ok_and(|new| link_targets(new) != targets) {
                 notify.notify_one();
             }
-            (watching, read)
+            // If the settings are broken, no agent file has been looked at.
+            let settling = if read.is_ok() { found } else { settling };
+            (watching, read, settling)
         });
-        let Ok((watching, read)) = read.await else { return };
+        let Ok((watching, read, found)) = read.await else { return };
+        settling = found;
         match read {
             Ok(new) => {
                 let waiting = at_start.needing_restart(&new).join(", ");
@@ -124,14 +127,14 @@ pub async fn follow(handle: Handle, tree: Arc<Tree>, mut hangup: Signal) {
         warned = watching.is_err();
         watcher = watching.ok();
         let longest_wait = if watcher.is_some() { Duration::MAX } else { POLL_EVERY };
+        let unsettled = settling.next_look().map(|at| at.saturating_duration_since(Instant::now()));
+        let longest_wait = unsettled.map_or(longest_wait, |wait| wait.min(longest_wait));
         everything = tokio::select! {
             _ = hangup.recv() => true,
             _ = tokio::time::timeout(longest_wait, changed.notified()) => false,
         };
-        for _ in 0..MOST_SETTLES {
-            if everything || tokio::time::timeout(SETTLE, changed.notified()).await.is_err() {
-                break;
-            }
+        if !everything {
+            tokio::time::sleep(GATHER).await;
         }
     }
 }

@@ -5,6 +5,7 @@ use std::{
     io::{BufRead, BufReader, BufWriter, Read, Write},
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,6 +22,8 @@ use tokio::sync::mpsc;
 const TRANSIENT: [Kind; 3] = [Kind::Lease, Kind::Definitions, Kind::ForwardedRequest];
 /// Present while a restore is under way, so that one which was cut off is not taken for a whole store.
 const RESTORING: &str = "restoring";
+/// A backup holds a snapshot, and the store cannot reuse its room meanwhile.
+const LONGEST_STALL: Duration = Duration::from_secs(30);
 
 /// Lines of a backup, as of one instant. If the store fails, they end without the trailer.
 pub fn write(store: Arc<dyn Store>) -> mpsc::Receiver<String> {
@@ -30,21 +33,22 @@ pub fn write(store: Arc<dyn Store>) -> mpsc::Receiver<String> {
 }
 
 async fn send_lines(store: &dyn Store, lines: mpsc::Sender<String>) -> Result<()> {
+    let send = |line| lines.send_timeout(line, LONGEST_STALL);
     let (records, mut exported) = mpsc::channel(64);
     let export = async { Ok(store.export(records).await?) };
     let format = async {
         let mut count = 0u64;
-        lines.send(format!("{}\n", json!({"tickdBackup": store.format()}))).await?;
+        send(format!("{}\n", json!({"tickdBackup": store.format()}))).await?;
         while let Some(Exported { kind, id, value }) = exported.recv().await {
             if !TRANSIENT.contains(&kind) {
                 count += 1;
-                lines.send(format!("{{\"kind\":{},\"id\":{},\"value\":{value}}}\n", json!(kind), json!(id))).await?;
+                send(format!("{{\"kind\":{},\"id\":{},\"value\":{value}}}\n", json!(kind), json!(id))).await?;
             }
         }
         anyhow::Ok(count)
     };
     let ((), count) = tokio::try_join!(export, format)?;
-    Ok(lines.send(format!("{}\n", json!({"records": count}))).await?)
+    Ok(send(format!("{}\n", json!({"records": count}))).await?)
 }
 
 /// A backup that is being written. It gets its name only when it is whole and has been read back.

@@ -1,6 +1,10 @@
 //! Reading and writing files.
 
-use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
 
 use async_trait::async_trait;
 use rustix::fs::OFlags;
@@ -10,7 +14,7 @@ use tickd_actors::ports::{Definition, Effect, ToolOutput, lenient};
 
 use super::built_in::{BuiltIn, Done, Surroundings, is_binary};
 use crate::sandbox::{
-    files::{about, descend, open},
+    files::{about, descend, open, overwrite, replace},
     paths::{Access, Paths},
 };
 
@@ -89,8 +93,14 @@ impl BuiltIn for WriteFile {
 impl WriteFile {
     fn run(self, paths: &Paths) -> Done {
         let Self { path, content } = self;
-        open(&paths.check(&path, Access::Write)?, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?
-            .write_all(content.as_bytes())?;
+        let real = paths.check(&path, Access::Write)?;
+        let old = match open(&real, OFlags::RDWR) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            opened => Some(opened?),
+        };
+        let old_text = old.as_ref().and_then(|file| io::read_to_string(file.take(MAX_EDIT_BYTES)).ok());
+        let content = with_line_ends_of(&old_text.unwrap_or_default(), content);
+        save(paths, &real, old.as_ref(), &content)?;
         Ok(format!("Wrote {} bytes.", content.len()))
     }
 }
@@ -119,21 +129,21 @@ impl BuiltIn for EditFile {
 impl EditFile {
     fn run(self, paths: &Paths) -> Done {
         let Self { path, old_text, new_text } = self;
-        let mut file = open(&paths.check(&path, Access::Write)?, OFlags::RDWR)?;
+        let real = paths.check(&path, Access::Write)?;
+        let mut file = open(&real, OFlags::RDWR)?;
         if file.metadata()?.len() > MAX_EDIT_BYTES {
             return Err(ToolOutput::error("The file is over 8 MiB, too large to edit this way."));
         }
         let text = io::read_to_string(&mut file)?;
+        let old_text = with_line_ends_of(&text, old_text);
+        let new_text = with_line_ends_of(&text, new_text);
         let found = text.matches(&old_text).count();
         if found != 1 {
             return Err(ToolOutput::error(format!(
                 "`old_text` occurs {found} times, and must occur once. Nothing was changed."
             )));
         }
-        let edited = text.replace(&old_text, &new_text);
-        file.rewind()?;
-        file.write_all(edited.as_bytes())?;
-        file.set_len(edited.len() as u64)?;
+        save(paths, &real, Some(&file), &text.replace(&old_text, &new_text))?;
         Ok("Edited.".into())
     }
 }
@@ -172,4 +182,20 @@ impl ListDir {
         names.sort();
         Ok(names.join("\n") + more)
     }
+}
+
+/// Models write LF, whatever they have read. A file whose every line ends in CRLF stays so.
+fn with_line_ends_of(file: &str, text: String) -> String {
+    let lines = file.matches('\n').count();
+    let is_all_crlf = lines > 0 && file.matches("\r\n").count() == lines;
+    if is_all_crlf && !text.contains('\r') { text.replace('\n', "\r\n") } else { text }
+}
+
+fn save(paths: &Paths, real: &Path, old: Option<&File>, text: &str) -> io::Result<()> {
+    let saved = match old {
+        // Running commands have a mount on a file that has a rule of its own, and a new file would be without it.
+        Some(old) if paths.rules.contains_key(real) => overwrite(old, text.as_bytes()),
+        _ => replace(real, old, text.as_bytes()),
+    };
+    saved.map_err(|error| about(real, error))
 }

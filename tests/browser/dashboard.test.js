@@ -18,6 +18,7 @@ const AGENTS = {
   monitor: "schedule: {interval: 5m, prompt: Look.}",
   triage: "schedule: {interval: off}\ninbox: {max_attempts: 1}",
   cleanup: "schedule: {cron: '30 3 * * *', prompt: Clean.}\ntools: {ask: [bash]}",
+  prune: "schedule: {interval: off, prompt: Prune.}\ntools: {ask: [bash]}",
   slow: "schedule: {interval: off, prompt: Wait.}",
 };
 const MOVES = {
@@ -25,6 +26,7 @@ const MOVES = {
   monitor: [["bash", { command: "df -h / | tail -1" }], "Disk and load are normal."],
   triage: [["fail", { reason: "the issue tracker refused the label" }]],
   cleanup: [["bash", { command: "rm -rf build/old" }], "Removed the old builds."],
+  prune: [["bash", { command: "rm -rf build/tmp" }], "Pruned."],
   slow: [
     ["bash", { command: "echo first step" }],
     ["bash", { command: "sleep 600" }],
@@ -127,6 +129,40 @@ test("a daemon is paused and unpaused by keyboard, and a call is approved", asyn
   await row("monitor").getByText("active").waitFor();
   await page.getByRole("button", { name: "Approve" }).click();
   await row("cleanup").getByText("Removed the old builds.").waitFor();
+});
+
+test("a second click does not approve the call that has moved under the pointer", async () => {
+  const waiting = async () => JSON.parse((await tickd("approve", "--json")).stdout).approvals;
+  const approve = page.getByRole("button", { name: "Approve" });
+  const posts = [];
+  const note = (request) => request.method() === "POST" && posts.push(request.url());
+  await Promise.all([tickd("trigger", "cleanup"), tickd("trigger", "prune")]);
+  await approve.nth(1).waitFor();
+  await approve.first().click({ trial: true });
+  const { x, y, width, height } = await approve.first().boundingBox();
+  page.on("request", note);
+  // The second click comes from inside the page, at the moment at which the other button has arrived.
+  const second = page.evaluate(
+    ([left, top]) =>
+      new Promise((done) => {
+        const first = document.elementFromPoint(left, top).dataset.key;
+        const observer = new MutationObserver(() => {
+          const now = document.elementFromPoint(left, top);
+          if (now.textContent !== "Approve" || now.dataset.key === first) return;
+          observer.disconnect();
+          done(now.dispatchEvent(new MouseEvent("click", { bubbles: true, detail: 1 })));
+        });
+        observer.observe(document.querySelector("main"), { childList: true });
+      }),
+    [x + width / 2, y + height / 2],
+  );
+  await approve.first().dblclick();
+  await second;
+  assert.equal((await waiting()).length, 1);
+  assert.equal(posts.length, 1);
+  page.off("request", note);
+  await approve.click();
+  await approve.waitFor({ state: "detached" });
 });
 
 test("an agent's page has its timeline and charts", async () => {

@@ -1,6 +1,10 @@
 //! The real tree, on a simulated clock, store and world.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{
+    fs,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tempfile::TempDir;
 use tickd_actors::{
@@ -8,7 +12,7 @@ use tickd_actors::{
     ports::Sink,
     records::{Alert, AlertKind, DaemonRequest, NewEvent, Record, RequestError, Session, Status, Triggered},
 };
-use tickd_config::{Kind, Overrides, Workspace, duration};
+use tickd_config::{Kind, Overrides, Settling, Workspace, duration};
 use uuid::Uuid;
 
 use super::{
@@ -102,7 +106,11 @@ impl Sim {
     }
 
     pub async fn reload(&self) {
-        self.tree().reload(self.handle().workspace().reload_agents()).await;
+        let workspace = self.handle().workspace();
+        let mut settling = Settling::new(Instant::now());
+        workspace.reload_agents(&mut settling);
+        let mut much_later = settling.at(Instant::now() + Duration::from_secs(60));
+        self.tree().reload(workspace.reload_agents(&mut much_later)).await;
     }
 
     pub fn handle(&self) -> &Handle {

@@ -13,6 +13,7 @@ use crate::{
 };
 
 const MAX_CORRECTIONS: usize = 2;
+const MAX_CALLS_IN_A_REPLY: usize = 128;
 
 #[derive(Debug, PartialEq)]
 pub enum Next {
@@ -45,6 +46,13 @@ pub fn next(steps: &[Step], limits: &Limits, tools: &[&str], has_postcheck: bool
     }
     if let Some(CallEffect::GaveUp(why)) = round.results.last().and_then(|result| result.effect.as_ref()) {
         return end(Reason::GaveUp, why);
+    }
+    // A reply whose calls have begun is seen through, since it may be from before there was this limit.
+    if reply.calls.len() > MAX_CALLS_IN_A_REPLY && matches!(turn.last().map(|step| &step.entry), Some(Entry::Reply(_)))
+    {
+        let error =
+            format!("one reply holds {} calls, and the most is {MAX_CALLS_IN_A_REPLY}; none ran", reply.calls.len());
+        return end(Reason::Loop, &error);
     }
     if let Some(call) = reply.calls.get(round.results.len()) {
         return Next::Act(call.clone(), Position::of(turn).call_state().cloned().unwrap_or(CallState::Fresh));

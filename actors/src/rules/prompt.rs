@@ -40,7 +40,13 @@ pub fn is_blank(markdown: &str) -> bool {
         [before].into_iter().chain(pieces.filter_map(|piece| Some(piece.split_once("-->")?.1))).collect();
     visible.lines().map(str::trim).all(|line| {
         let title = line.trim_start_matches('#');
-        title.is_empty() || title.len() < line.len() && title.starts_with(char::is_whitespace) || line == "-"
+        let is_heading = title.len() < line.len() && title.starts_with(char::is_whitespace);
+        let is_mark = |word: &str| {
+            ["[x]", "[X]"].contains(&word)
+                || word.chars().all(|c| "#-*+_=>[]".contains(c))
+                || word.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u8>().is_ok())
+        };
+        is_heading || line.split_whitespace().all(is_mark)
     })
 }
 
@@ -128,6 +134,8 @@ mod tests {
         for text in ["", "# Tasks\n\n## Later\n", "<!-- a\nb -->\n# T\n-\n"] {
             assert!(is_blank(text), "{text:?}");
         }
+        assert!(is_blank("- [ ]\n* [x]\n1.\n---\n> "));
+        assert!(!is_blank("- [ ] Water the plants."));
         for text in ["# Tasks\nrun df", "<!-- a --> go", "#123 needs a look"] {
             assert!(!is_blank(text), "{text:?}");
         }

@@ -2,5 +2,6 @@
 
 pub mod layout;
 mod references;
+pub mod settling;
 mod veil;
 pub mod workspace;

@@ -11,7 +11,9 @@ use serde_json::{Map, Value, json};
 
 use super::{
     layout::{AGENTS, SETTINGS, VEIL_AGENTS},
-    references, veil,
+    references,
+    settling::{Change, Settling},
+    veil,
 };
 use crate::{
     Agent, Catalog, Mask, McpTransport, ModelRef, Problem, Secrets, Settings, Severity, StableHash, Worker,
@@ -48,6 +50,15 @@ pub struct AgentFile {
     pub digest: u64,
     /// How many of `problems` are the file's own. The rest depend on its neighbours.
     own_problems: usize,
+    /// The settings have been read again since this was.
+    has_old_settings: bool,
+}
+
+impl AgentFile {
+    /// Without what its neighbours have added.
+    fn alone(&self) -> Self {
+        Self { problems: self.problems[..self.own_problems].to_vec(), ..self.clone() }
+    }
 }
 
 /// A `MEMORY.md` of VeilCLI's.
@@ -91,10 +102,15 @@ struct Location {
     veil: bool,
 }
 
+fn yaml_stem(file: &str) -> Option<&str> {
+    let (stem, ending) = file.rsplit_once('.')?;
+    ["yaml", "yml"].contains(&ending.to_lowercase().as_str()).then_some(stem)
+}
+
 impl Workspace {
     /// Fails only if the settings or secrets are unusable. A bad agent file stops that agent alone.
     pub fn load(root: &Path, catalog: Arc<Catalog>, overrides: Overrides) -> Result<Self, Vec<Problem>> {
-        Ok(Self::load_settings(root, catalog, overrides)?.with_agents(&BTreeMap::new(), false))
+        Ok(Self::load_settings(root, catalog, overrides)?.with_agents(&BTreeMap::new(), &mut |_, _| true))
     }
 
     /// The workspace without its agents, which is all that is needed to reach its server.
@@ -136,16 +152,20 @@ impl Workspace {
         Ok(workspace)
     }
 
-    /// Reads the agent files again. Unchanged agents stay the same `Arc`.
-    pub fn reload_agents(&self) -> Self {
-        self.clone().with_agents(&self.entries, true)
+    /// Reads the agent files again, and takes the changes that count. Unchanged agents stay the same `Arc`.
+    pub fn reload_agents(&self, settling: &mut Settling) -> Self {
+        self.clone().with_agents(&self.entries, &mut |file, change| settling.counts(file, change))
     }
 
     /// Reads everything again.
-    pub fn reload(&self) -> Result<Self, Vec<Problem>> {
+    pub fn reload(&self, settling: &mut Settling) -> Result<Self, Vec<Problem>> {
         let mut new = Self::load_settings(&self.root, self.catalog.clone(), (*self.overrides).clone())?;
         new.masked_values = self.masked_values.clone();
-        Ok(new.with_agents(&self.entries, false))
+        let mut before = self.entries.clone();
+        for entry in before.values_mut() {
+            entry.has_old_settings = true;
+        }
+        Ok(new.with_agents(&before, &mut |file, change| settling.counts(file, change)))
     }
 
     /// What differs in `new` that a server which was started with `self` cannot change.
@@ -195,8 +215,12 @@ impl Workspace {
         Findings::new(&self.catalog, &self.secrets)
     }
 
-    fn with_agents(mut self, before: &BTreeMap<String, AgentFile>, same_settings: bool) -> Self {
-        let before: BTreeMap<_, _> = before.iter().map(|(name, entry)| (&entry.file, (name, entry))).collect();
+    fn with_agents(
+        mut self,
+        before: &BTreeMap<String, AgentFile>,
+        counts: &mut dyn FnMut(&str, Change) -> bool,
+    ) -> Self {
+        let mut before: BTreeMap<_, _> = before.iter().map(|(name, entry)| (&entry.file, (name, entry))).collect();
         self.problems =
             self.settings_problems.iter().cloned().chain(references::not_carried_over(&self.root)).collect();
         self.entries = BTreeMap::new();
@@ -204,8 +228,13 @@ impl Workspace {
         // Of two files with one name, the one that was already running keeps it.
         places.sort_by_key(|place| before.get(&place.file).is_none_or(|(_, entry)| entry.agent.is_none()));
         for place in places {
-            let old = before.get(&place.file).copied();
-            let mut entry = self.read_entry(&place, old.map(|(_, entry)| entry).filter(|_| same_settings));
+            let old = before.remove(&place.file);
+            let mut entry = self.read_entry(&place, old.map(|(_, entry)| entry).filter(|old| !old.has_old_settings));
+            let is_changed = old.is_none_or(|(_, old)| old.digest != entry.digest);
+            if is_changed && !counts(&place.file, self.written(&place, entry.digest)) {
+                let Some((_, old)) = old else { continue };
+                entry = old.alone();
+            }
             if entry.agent.is_none() {
                 entry.agent = old.and_then(|(_, old)| old.agent.clone());
             }
@@ -216,6 +245,11 @@ impl Workspace {
                     self.problems.extend(entry.problems.into_iter().chain([Problem::error(&place.file, message)]));
                 }
                 None => drop(self.entries.insert(name, entry)),
+            }
+        }
+        for (file, (name, missing)) in before {
+            if !self.entries.contains_key(name) && !counts(file, Change::Removed) {
+                self.entries.insert(name.clone(), missing.alone());
             }
         }
         self.check_references();
@@ -241,6 +275,17 @@ impl Workspace {
         self
     }
 
+    fn written(&self, place: &Location, digest: u64) -> Change {
+        let mut files = vec![self.root.join(&place.file)];
+        if place.veil {
+            files.push(files[0].with_file_name("AGENT.md"));
+        }
+        Change::Written {
+            digest,
+            modified: files.iter().filter_map(|file| file.metadata().ok()?.modified().ok()).collect(),
+        }
+    }
+
     fn places(&mut self) -> Vec<Location> {
         let mut list = |folder: &str| -> Vec<String> {
             match fs::read_dir(self.root.join(folder)) {
@@ -257,9 +302,15 @@ impl Workspace {
         };
         let files = list(AGENTS);
         let folders = list(VEIL_AGENTS);
+        for name in files.iter().filter(|name| !name.contains('.')) {
+            let mut inside = fs::read_dir(self.root.join(AGENTS).join(name)).into_iter().flatten().flatten();
+            if inside.any(|entry| yaml_stem(&entry.file_name().to_string_lossy()).is_some()) {
+                let message = "is a folder, and no agent in it is read; move their files up into agents/";
+                self.problems.push(Problem::warning(&format!("{AGENTS}/{name}"), message));
+            }
+        }
         let yaml = files.into_iter().filter_map(|file| {
-            let (name, _) =
-                file.rsplit_once('.').filter(|(_, end)| ["yaml", "yml"].contains(&end.to_lowercase().as_str()))?;
+            let name = yaml_stem(&file)?;
             Some(Location { name: name.into(), file: format!("agents/{file}"), veil: false })
         });
         let veil = folders.into_iter().map(|name| Location {
@@ -279,6 +330,7 @@ impl Workspace {
             file: place.file.clone(),
             agent,
             own_problems: problems.len(),
+            has_old_settings: false,
             problems,
             digest,
         };
@@ -292,7 +344,7 @@ impl Workspace {
         };
         let digest = StableHash::default().text(&source.text).text(prompt.as_deref().unwrap_or_default()).finish();
         if let Some(old) = old.filter(|old| old.digest == digest) {
-            return entry(old.agent.clone(), old.problems[..old.own_problems].to_vec(), digest);
+            return old.alone();
         }
         let findings = self.findings();
         let agent = match source.parse() {

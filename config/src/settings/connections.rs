@@ -50,11 +50,7 @@ impl HookSettings {
         let fits = |(field, globs): &(String, Vec<String>)| {
             let values = match field.as_str() {
                 "type" => vec![kind.to_owned()],
-                path => path
-                    .split('.')
-                    .fold(vec![payload], |found, key| {
-                        found.into_iter().filter_map(|value| value.get(key)).flat_map(section::items).collect()
-                    })
+                path => at_path(payload, path)
                     .into_iter()
                     .filter(|value| !value.is_null())
                     .map(|value| section::text(value).unwrap_or_default())
@@ -64,6 +60,23 @@ impl HookSettings {
         };
         self.must_match.iter().all(fits) && !self.ignore.iter().any(fits)
     }
+}
+
+/// A step is a field's name, a place in a list, or `*` for all. A list that has no such step stands for all its items.
+fn at_path<'a>(payload: &'a Value, path: &str) -> Vec<&'a Value> {
+    let mut found = vec![payload];
+    for step in path.split('.') {
+        let inside = |value: &'a Value| -> Vec<&'a Value> {
+            match (value, step.parse::<usize>()) {
+                (Value::Array(list), Ok(place)) => Vec::from_iter(list.get(place)),
+                (Value::Array(list), _) if step == "*" => list.iter().collect(),
+                (Value::Object(fields), _) if step == "*" => fields.values().collect(),
+                _ => section::items(value).iter().filter_map(|item| item.get(step)).collect(),
+            }
+        };
+        found = found.into_iter().flat_map(inside).collect();
+    }
+    found.into_iter().flat_map(section::items).collect()
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,14 +102,31 @@ impl McpServer {
                 format!("`{name}` cannot name an MCP server; use letters, digits and -, and no tool group's name"),
             );
         }
-        let argv = s.texts("command");
+        let mut argv = s.texts("command");
         if argv.is_empty() == s.value("url").is_none() {
             s.error("command", "an MCP server takes either `command` (a list) or `url`; set exactly one");
         }
+        argv.extend(s.texts("args"));
         let transport = match s.parsed("url", url) {
             Some(url) => McpTransport::Http { url, token: s.secret("token_env") },
             None => McpTransport::Stdio { argv, env: s.text_map("env"), credentials: read_credentials(s) },
         };
         Self { transport }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_path_goes_through_lists_by_place_by_star_or_by_itself() {
+        let payload = json!({"alerts": [{"labels": {"team": "ops"}}, {"labels": {"team": "web"}}]});
+        let found = |path| json!(super::at_path(&payload, path));
+        assert_eq!(found("alerts.1.labels.team"), json!(["web"]));
+        assert_eq!(found("alerts.2.labels.team"), json!([]));
+        for path in ["alerts.*.labels.team", "alerts.labels.team", "alerts.labels.*"] {
+            assert_eq!(found(path), json!(["ops", "web"]), "{path}");
+        }
     }
 }

@@ -1,15 +1,21 @@
 //! Logs go to standard error, with secrets masked.
 
+mod backlog;
+
 use std::{
     io::{self, IsTerminal, Write},
-    sync::RwLock,
+    sync::{OnceLock, RwLock},
 };
 
+use rustix::fs::FileType;
 use serde_json::{Map, Value};
 use tickd_config::Mask;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
+use self::backlog::Backlog;
+
+static BACKLOG: OnceLock<Backlog> = OnceLock::new();
 static MASK: RwLock<Option<Mask>> = RwLock::new(None);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -61,8 +67,11 @@ impl Write for Masking {
         let text = if self.0 == Format::Json { flattened(&text).unwrap_or(text) } else { text };
         // The subscriber has spelt out each ESC in a message, so one that is left belongs to its colours.
         let text = spelt_out(&text, |c| if c == '\x1b' { c.into() } else { json_escape(c) });
-        // A full disk or a closed pipe under the log must not stop the server.
-        let _ = io::stderr().write_all(text.as_bytes());
+        match BACKLOG.get() {
+            Some(backlog) => backlog.add(text),
+            // A full disk or a closed pipe under the log must not stop the server.
+            None => drop(io::stderr().write_all(text.as_bytes())),
+        }
         Ok(line.len())
     }
 
@@ -79,6 +88,21 @@ fn flattened(line: &str) -> Option<String> {
         fields.entry(name).or_insert(value);
     }
     Some(format!("{}\n", Value::Object(fields)))
+}
+
+/// From now on, a reader that stalls costs lines, and holds nothing up. A file has no reader to wait for, and is
+/// written at once, so that it has the last line before a crash.
+pub fn never_wait() {
+    let is_file = rustix::fs::fstat(io::stderr()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file());
+    if !is_file {
+        BACKLOG.get_or_init(Backlog::start);
+    }
+}
+
+pub fn finish() {
+    if let Some(backlog) = BACKLOG.get() {
+        backlog.finish();
+    }
 }
 
 pub fn init(format: Format, level: Level) {
