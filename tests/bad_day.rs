@@ -16,11 +16,11 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::{
     hooks,
-    models::{assert_ended, openai, tool_call},
+    models::{alerts, assert_ended, openai, tool_call},
     support::{
         Site, assert_has,
         disk::Disk,
-        mock::{Mock, bash, call},
+        mock::{Mock, bash, call, say},
         until,
     },
     tools::{FAILS, WORKS, assert_cases, offered, playing},
@@ -207,4 +207,43 @@ async fn an_image_on_standard_input_is_refused_and_a_folder_of_agents_is_pointed
         site.command(&["send", "a"]).stdin(fs::File::open(site.root.join("x.png")).unwrap()).output().await.unwrap();
     assert_has(String::from_utf8_lossy(&sent.stderr), "is not UTF-8 text, and nothing was sent");
     assert_has(site.ok(&["check"]).await, "agents/team: is a folder, and no agent in it is read");
+}
+
+#[tokio::test]
+async fn a_vast_result_is_a_few_parts_and_the_last_says_where_the_rest_is() {
+    let mock = Mock::script(vec![say(&"word ".repeat(100_000))]).await;
+    let site = Site::new(&mock);
+    site.write("tickd.yaml", format!("sinks: {{team: {{format: slack, url: '{}/team'}}}}", mock.url));
+    let server = site.agent("a", "deliver: {to: team}").start().await;
+    assert_eq!(server.tick("a").await["deliveries"].as_array().unwrap().len(), 20);
+    let last = until("all have come", async || mock.requests_to("/team").get(19).cloned()).await;
+    assert_has(last.text, "more bytes were not sent; `tickd show ");
+}
+
+#[tokio::test]
+async fn a_models_alerts_are_few_and_never_take_a_key_of_tickds() {
+    let keys = ["gave_up".to_owned()].into_iter().chain((0..30).map(|n| format!("disk{n}")));
+    let calls = keys.map(|key| tool_call(&key, "send_alert", &json!({"message": "Look.", "key": key}).to_string()));
+    let mock = Mock::script(vec![
+        openai(json!({"tool_calls": Value::from_iter(calls)}), "tool_calls"),
+        call("fail", json!({"reason": "no disk"})),
+    ])
+    .await;
+    let site = Site::new(&mock);
+    let server = site.agent("a", "tools: {allow: [send_alert]}").start().await;
+    server.tick("a").await;
+    let alerts = alerts(&server).await;
+    assert_eq!(alerts.len(), 21);
+    assert_eq!([&alerts[0], &alerts[20]], ["a watched:gave_up opened", "a gave_up opened"]);
+}
+
+#[tokio::test]
+async fn a_command_that_never_ends_is_one_failed_call_with_its_output() {
+    let cases = [
+        (call("bash", json!({"command": "echo first; sleep 600", "timeout": 2})), FAILS, "first\n[timed out"),
+        (bash("echo second; sleep 600"), FAILS, "second\n[timed out"),
+    ];
+    let mock = playing(&cases).await;
+    let site = Site::new(&mock);
+    assert_cases(&site.agent("a", "limits: {max_duration: 27s}").start().await.tick("a").await, &cases);
 }

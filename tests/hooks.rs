@@ -150,7 +150,7 @@ async fn slacks_challenge_is_answered_and_its_forms_are_read_without_their_token
     let form = "token=older-credential&command=%2Fdeploy&text=web+now";
     let mut headers = sign("slack", SECRET, "", 0, form);
     headers.push(("content-type", "application/x-www-form-urlencoded".into()));
-    assert_eq!(deliver(&server, "slack", headers, form).await.0, 202);
+    assert_eq!(deliver(&server, "slack", headers, form).await, (200, Value::Null));
     let held = events(&server, "triage", "").await;
     assert_eq!(column(&held, "type"), ["/deploy"]);
     assert_eq!(held[0]["payload"], json!({"command": "/deploy", "text": "web now"}));

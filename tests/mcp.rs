@@ -116,3 +116,30 @@ async fn a_server_that_cannot_start_fails_the_tick_and_says_why() {
     }
     assert!(mock.model_requests().is_empty());
 }
+
+#[tokio::test]
+async fn a_call_that_gets_no_answer_ends_and_the_next_connects_anew() {
+    let remote = Mock::new(|request| {
+        let result = match request.body["method"].as_str() {
+            None => return Answer::Raw(405, Vec::new(), String::new()),
+            Some("initialize") => json!({
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "kit", "version": "1"},
+            }),
+            Some("tools/list") => json!({"tools": [{"name": "greet", "inputSchema": {"type": "object"}}]}),
+            Some("tools/call") if request.body["params"]["arguments"]["who"].is_null() => return Answer::Hang,
+            Some("tools/call") => json!({"content": [{"type": "resource_link", "name": "a", "uri": "file:///ada"}]}),
+            Some(_) => return Answer::Raw(202, Vec::new(), String::new()),
+        };
+        let message = json!({"jsonrpc": "2.0", "id": request.body["id"], "result": result});
+        Answer::Raw(200, vec![("content-type", "application/json".into())], message.to_string())
+    })
+    .await;
+    let cases = [(call("kit__greet", json!({})), FAILS, "did not answer in time"), (greet(), WORKS, "file:///ada")];
+    let mock = playing(&cases).await;
+    let site = Site::new(&mock);
+    site.write("tickd.yaml", format!("mcp: {{kit: {{url: '{}/mcp', timeout: 3s}}}}", remote.url));
+    assert_cases(&site.agent("a", "tools: {allow: [kit]}").start().await.tick("a").await, &cases);
+    assert_eq!(remote.requests_to("/mcp").iter().filter(|sent| sent.body["method"] == "initialize").count(), 2);
+}

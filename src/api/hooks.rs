@@ -24,7 +24,7 @@ pub fn routes() -> Routes {
     params(("name" = String, Path)),
     security(()),
     request_body = Object,
-    responses((status = 202, body = EventId), (status = 200, description = "Slack's URL challenge", body = Object)),
+    responses((status = 202, body = EventId), (status = 200, description = "Slack's URL challenge, or nothing for a slash command", body = Object)),
 )]
 async fn receive_hook(
     State(handle): Shared,
@@ -50,6 +50,7 @@ async fn receive_hook(
     if let Some(answer) = sender.handshake(&payload) {
         return Ok(Json(answer).into_response());
     }
+    let shows_the_reply = sender.shows_the_reply(&payload);
     sender.scrub(&mut payload);
     // Before a summary is cut from it, so that the cut cannot leave half a secret.
     workspace.mask.json(&mut payload);
@@ -59,5 +60,5 @@ async fn receive_hook(
     } else {
         None
     };
-    Ok(accepted(EventId { id }).into_response())
+    Ok(if shows_the_reply { StatusCode::OK.into_response() } else { accepted(EventId { id }).into_response() })
 }

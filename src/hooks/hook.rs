@@ -21,6 +21,11 @@ pub trait Hook: Send + Sync {
         None
     }
 
+    /// Whether the sender would show a reply's body to a person, and so must get an empty 200.
+    fn shows_the_reply(&self, _payload: &Value) -> bool {
+        false
+    }
+
     /// Removes what must not be stored.
     fn scrub(&self, _payload: &mut Value) {}
 

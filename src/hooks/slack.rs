@@ -22,6 +22,10 @@ impl Hook for Slack {
         (payload["type"] == "url_verification").then(|| json!({"challenge": payload["challenge"]}))
     }
 
+    fn shows_the_reply(&self, payload: &Value) -> bool {
+        payload["command"].is_string()
+    }
+
     /// Slack still sends the app's older credential in every request.
     fn scrub(&self, payload: &mut Value) {
         if let Some(fields) = payload.as_object_mut() {

@@ -18,6 +18,7 @@ use tickd_actors::{
 };
 use tokio::sync::mpsc;
 
+pub(super) const DRAFT_PREFIX: &str = ".tickd-backup";
 /// What running servers say of themselves means nothing anywhere else.
 const TRANSIENT: [Kind; 3] = [Kind::Lease, Kind::Definitions, Kind::ForwardedRequest];
 /// Present while a restore is under way, so that one which was cut off is not taken for a whole store.
@@ -61,7 +62,7 @@ impl Draft {
     pub fn new(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path)?;
         let folder = path.parent().unwrap_or(&path);
-        let file = NamedTempFile::with_prefix_in(".tickd-backup", folder).with_context(|| cannot_write(&path))?;
+        let file = NamedTempFile::with_prefix_in(DRAFT_PREFIX, folder).with_context(|| cannot_write(&path))?;
         Ok(Self { file: BufWriter::new(file), path })
     }
 

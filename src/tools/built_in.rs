@@ -31,7 +31,8 @@ pub struct Surroundings<'a> {
 impl Surroundings<'_> {
     /// In the agent's sandbox.
     pub async fn run(self, command: Command) -> Done {
-        let output = self.host.run(self.context, command).await;
+        let timeout = command.timeout.into_iter().chain(self.context.time_for_a_call).min();
+        let output = self.host.run(self.context, Command { timeout, ..command }).await;
         let error = output.exit != CommandExit::Code(0);
         if error || output.denial.is_some() {
             return Err(ToolOutput { text: output.report(), error, denial: output.denial });

@@ -186,13 +186,21 @@ impl Tool for McpTool {
         };
         let mut request = CallToolRequestParams::new(self.own_name.clone());
         request.arguments = arguments.as_object().cloned();
-        match peer.call_tool(request).await.map(|result| json!(result)) {
+        let server = context.workspace.settings.mcp.get(&self.spec.group);
+        let limit = server.and_then(|server| server.timeout).into_iter().chain(context.time_for_a_call).min();
+        let Ok(answer) = tokio::time::timeout(limit.unwrap_or(Duration::MAX), peer.call_tool(request)).await else {
+            // The next call connects anew, since the server may have forgotten this session, or may be stuck.
+            *self.slot.lock().await = None;
+            return ToolOutput::error("The MCP server did not answer in time, so this call's effect is unknown.");
+        };
+        match answer.map(|result| json!(result)) {
             Ok(result) => {
                 let blocks = result["content"].as_array().into_iter().flatten();
                 let texts = blocks.map(|block| {
                     block["text"]
                         .as_str()
                         .or(block["resource"]["text"].as_str())
+                        .or(block["uri"].as_str())
                         .map_or(format!("[{} content]", block["type"]), String::from)
                 });
                 let text = texts
@@ -203,7 +211,7 @@ impl Tool for McpTool {
             Err(ServiceError::McpError(error)) => ToolOutput::error(error.message),
             Err(lost) => {
                 *self.slot.lock().await = None;
-                let lost = without_address(lost, context.workspace.settings.mcp.get(&self.spec.group));
+                let lost = without_address(lost, server);
                 ToolOutput::error(format!(
                     "The MCP server was lost during this call ({lost}), so its effect is unknown."
                 ))

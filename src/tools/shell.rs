@@ -1,9 +1,11 @@
 //! `bash`.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tickd_actors::ports::{Command, Definition, Effect, Expected, ToolOutput};
+use tickd_actors::ports::{Command, Definition, Effect, Expected, ToolOutput, lenient};
 use tickd_config::Agent;
 
 use super::built_in::{BuiltIn, Done, Surroundings};
@@ -12,13 +14,16 @@ use crate::sandbox::{self, Level};
 #[derive(Deserialize, JsonSchema)]
 pub struct Bash {
     command: Expected<String>,
+    /// In seconds.
+    #[serde(default, deserialize_with = "lenient")]
+    timeout: Option<u64>,
 }
 
 impl Definition for Bash {
     const NAME: &str = "bash";
     const GROUP: &str = "shell";
     const EFFECT: Effect = Effect::External;
-    const DESCRIPTION: &str = "Run a command. Its background jobs end with it.";
+    const DESCRIPTION: &str = "Run a command. Its background jobs end with it. timeout: seconds.";
 }
 
 #[async_trait]
@@ -30,6 +35,7 @@ impl BuiltIn for Bash {
 
     async fn call(self, on: Surroundings<'_>) -> Done {
         let script = self.command.0.ok_or(ToolOutput::bad_arguments("`command` must be given, as text"))?;
-        on.run(Command::shell(&script)).await
+        let timeout = self.timeout.filter(|seconds| *seconds > 0).map(Duration::from_secs);
+        on.run(Command { timeout, ..Command::shell(&script) }).await
     }
 }

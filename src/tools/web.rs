@@ -8,6 +8,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use encoding_rs::{Encoding, UTF_8};
 use reqwest::{Method, Response, Url, header};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -142,24 +143,41 @@ impl Read for Until<'_> {
     }
 }
 
-fn readable(bytes: &[u8], is_html: bool, deadline: Instant) -> String {
-    if is_binary(bytes) {
-        return format!("[{} bytes that are not text]", bytes.len());
-    }
+/// From a `Content-Type`, or from a `<meta>` tag.
+fn charset_in(text: &str) -> Option<&'static Encoding> {
+    let text = text.to_ascii_lowercase();
+    let value = text.split_once("charset=")?.1.trim_start_matches(['"', '\'', ' ']);
+    Encoding::for_label(value.split(['"', '\'', ';', ' ', '>', '/']).next()?.as_bytes())
+}
+
+fn decode(bytes: &[u8], content_type: &str) -> String {
+    let head = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]);
+    let in_page = head.split('<').filter(|tag| tag.to_ascii_lowercase().starts_with("meta")).find_map(charset_in);
+    let declared = charset_in(content_type).or(in_page.filter(|_| content_type.contains("html")));
+    declared.unwrap_or(UTF_8).decode(bytes).0.into()
+}
+
+fn readable(text: String, is_html: bool, deadline: Instant) -> String {
     if !is_html {
-        return String::from_utf8_lossy(bytes).into();
+        return text;
     }
     let plain = html2text::config::plain().allow_width_overflow().raw_mode(true);
-    plain.string_from_read(Until(bytes, deadline), 10_000).unwrap_or_else(|error| error.to_string())
+    plain.string_from_read(Until(text.as_bytes(), deadline), 10_000).unwrap_or_else(|error| error.to_string())
 }
 
 async fn fetch(request: HttpRequest, shown: Shown, private_hosts: &[String]) -> Done {
     let response = send(request, private_hosts).await?;
     let status = response.status();
     let content_type = response.headers().get(header::CONTENT_TYPE);
-    let is_html = content_type.is_some_and(|kind| String::from_utf8_lossy(kind.as_bytes()).contains("html"));
+    let content_type = content_type.and_then(|kind| kind.to_str().ok()).unwrap_or_default().to_ascii_lowercase();
     let (bytes, cut) = net::body(response, MAX_BYTES).await.map_err(failed)?;
-    let readable = move || readable(&bytes, shown == Shown::AsPage && is_html, Instant::now() + TIMEOUT);
+    let readable = move || {
+        let text = decode(&bytes, &content_type);
+        if is_binary(text.as_bytes()) {
+            return format!("[{} bytes that are not text]", bytes.len());
+        }
+        readable(text, shown == Shown::AsPage && content_type.contains("html"), Instant::now() + TIMEOUT)
+    };
     let mut text = tokio::task::spawn_blocking(readable).await.map_err(|error| ToolOutput::error(error.to_string()))?;
     if shown == Shown::AsItCame || !status.is_success() {
         text.insert_str(0, &format!("HTTP {status}\n"));
@@ -179,8 +197,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_page_is_decoded_as_it_declares() {
+        assert_eq!(decode(b"caf\xe9", "text/plain; charset=ISO-8859-1"), "café");
+        assert!(decode(b"<META charset='shift_jis'>\x93\xfa\x96\x7b", "text/html").ends_with("日本"));
+        assert!(decode("<meta charset=latin1>é".as_bytes(), "text/html; charset=utf-8").ends_with('é'));
+        assert_eq!(decode(b"\xff\xfeh\0i\0", "text/plain"), "hi");
+    }
+
+    #[test]
     fn a_page_is_not_parsed_past_its_deadline() {
-        assert_eq!(readable(b"<p>word", true, Instant::now() + Duration::from_secs(600)), "word\n");
-        assert!(!readable(b"<p>word", true, Instant::now()).contains("word"));
+        assert_eq!(readable("<p>word".into(), true, Instant::now() + Duration::from_secs(600)), "word\n");
+        assert!(!readable("<p>word".into(), true, Instant::now()).contains("word"));
     }
 }

@@ -46,7 +46,7 @@ async fn how_a_tick_ends_decides_what_becomes_of_its_events() {
     .await;
     let cases = [
         ("forgets", "", None, "archived 0, archived 0"),
-        ("defers", "", None, "pending 1, archived 0"),
+        ("defers", "", None, "pending 0, archived 0"),
         ("archives", "", None, "archived 0, pending 1"),
         ("keeps", "inbox: {retry_delay: 1h, auto_archive: false}", None, "pending 1, pending 1"),
         ("fails", "", Some("gave_up"), "pending 1, pending 1"),

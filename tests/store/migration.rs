@@ -108,6 +108,8 @@ async fn a_kill_during_the_upgrade_leaves_one_format_or_the_other_whole() {
         let server = site.start().await;
         assert_has(server.get("/memory?agent=a").await, "the disk is fine");
         server.kill().await;
+        let mut names = fs::read_dir(site.root.join(".tickd")).unwrap().map(|file| file.unwrap().file_name());
+        assert!(!names.any(|name| name.to_string_lossy().starts_with(".tickd-backup")));
     }
 }
 
@@ -169,6 +171,13 @@ async fn a_postgres_database_is_upgraded_only_when_its_older_servers_are_gone_an
     assert_has(refused.err, "an older tickd is using it (old:1)");
     assert_eq!(contents(&site).await, OLD_BACKUP);
 
+    old.batch_execute("CREATE FUNCTION tickd_apply(jsonb, text) RETURNS int LANGUAGE sql AS 'SELECT 1'").await.unwrap();
+    old.batch_execute("DELETE FROM tickd_servers").await.unwrap();
+    assert_has(site.run(&["start", "--port", "0"]).await.err, "cannot be upgraded");
+    assert!(saved_backups(&site).is_empty());
+    old.batch_execute("DROP FUNCTION tickd_apply").await.unwrap();
+
+    old_commit(&old, lease()).await.unwrap();
     // Its lease is still there, as after a kill, and has to run out first.
     a_server_upgrades_it_once(&site).await;
     for refused in [old.execute(&prepared, &[]).await, old_commit(&old, lease()).await] {

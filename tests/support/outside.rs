@@ -27,6 +27,8 @@ pub struct Facts {
     pub step: SignedDuration,
     pub provider_down: bool,
     pub sink_down: bool,
+    /// The sink answers 403 to whatever this agent sends.
+    pub sink_refuses: Option<&'static str>,
     /// The next this many model calls panic.
     pub model_panics: u32,
     /// The next this many commands panic after their effect.
@@ -41,6 +43,7 @@ pub struct Facts {
     /// An agent's command began while another of its own was running.
     pub overlapped: bool,
     pub sent: Vec<Delivery>,
+    pub sink_attempts: u32,
     pub listens: u32,
 }
 
@@ -106,7 +109,7 @@ impl Clock for Outside {
 }
 
 /// The model's name says what it does: `hang`; `junk`; `work-N`, which runs a command of N seconds, writes a note and
-/// answers; `boss`, which delegates to `aide`; and any other, which answers at once.
+/// answers; `defer`; `boss`, which delegates to `aide`; and any other, which answers at once.
 #[async_trait]
 impl Model for Outside {
     async fn complete(&self, _: &Workspace, request: Request<'_>) -> Result<Reply, ModelError> {
@@ -125,6 +128,11 @@ impl Model for Outside {
             (Some(seconds), 0) => Some(("bash", json!({"command": seconds}))),
             (Some(_), 1) => Some(("memory_write", json!({"content": "worked"}))),
             (None, 0) if request.model.name == "boss" => Some(("delegate_to_aide", json!({"task": "Help."}))),
+            (None, 0) if request.model.name == "defer" => {
+                let id = prompt.split_once(r#"{"id":""#).unwrap().1.split('"').next();
+                // Under both names, as some models send it.
+                Some(("inbox_defer", json!({"id": id, "ids": [id], "reason": "later"})))
+            }
             _ => None,
         };
         let calls = call.map(|(name, arguments)| Call {
@@ -233,8 +241,12 @@ impl Sink for Outside {
     }
 
     async fn send(&self, delivery: &Delivery) -> Result<(), SinkError> {
+        self.facts().sink_attempts += 1;
         if self.facts().sink_down {
             return Err(SinkError::passing("HTTP 503"));
+        }
+        if self.facts().sink_refuses == Some(&delivery.notification.agent) {
+            return Err(SinkError::passing("HTTP 403"));
         }
         self.facts().sent.push(delivery.clone());
         Ok(())

@@ -1,5 +1,6 @@
 //! The tree on a simulated clock.
 
+mod heard;
 mod limits;
 mod policies;
 mod resume;

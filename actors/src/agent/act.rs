@@ -15,7 +15,7 @@ use crate::{
     ledger::Tx,
     ports::{Effect, Interrupt, Tool, ToolOutput},
     records::{Call, CallEffect, Entry, Mode, Stage, ToolResult},
-    rules::grammar::CallState,
+    rules::{checks, grammar::CallState},
     util::text,
 };
 
@@ -87,6 +87,7 @@ impl Run<'_> {
         if tool.spec().effect == Effect::External {
             self.append(Entry::Began(Stage::Tool)).await?;
         }
+        self.assignment.context.time_for_a_call = checks::time_for_a_call(self.time_left());
         let output = tool.call(&self.assignment.context, arguments).await;
         let own_marker = output.text.contains(Mask::MARKER);
         self.answer(ToolResult { own_marker, ..output.into() }).await

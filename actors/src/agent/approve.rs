@@ -75,7 +75,8 @@ impl Run<'_> {
                 tx.unchanged(approval);
             }
             tx.withdraw_approval(id, self.alerted_agent());
-            if self.try_append(Entry::Answered { refusal: refusal.map(String::from) }, tx).await? {
+            let expired = approval.is_none_or(|approval| approval.decision.is_none());
+            if self.try_append(Entry::Answered { refusal: refusal.map(String::from), expired }, tx).await? {
                 self.assignment.stopwatch.run_from(Duration::ZERO);
                 supervisor.report(self.assignment.fence, Move::Work);
                 return Ok(());

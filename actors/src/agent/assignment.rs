@@ -81,6 +81,7 @@ pub struct Assignment {
 impl Assignment {
     pub fn new(needs: &Arc<Needs>, agent: &Arc<Agent>, session: &Session, daemon: &Daemon) -> Box<Self> {
         let context = CallContext {
+            time_for_a_call: None,
             workspace: needs.ledger.workspace(),
             agent: agent.clone(),
             scope: session.id,

@@ -153,8 +153,14 @@ impl Run<'_> {
     pub(super) async fn precheck(&mut self, has_events: bool) -> Result<Option<String>, Interrupt> {
         let Some(precheck) = self.agent.precheck.clone() else { return Ok(None) };
         let check = self.check_once(Stage::Precheck, &precheck.command, String::new()).await?;
+        let has_work = has_events || self.assignment.session.trigger == Trigger::Manual;
+        if check.unknown {
+            // Not `PrecheckQuiet`, which would pass for an all-clear.
+            let cut_off = self.idle(Reason::NothingToDo, "the precheck was cut off; the next slot checks again");
+            return if has_work { Ok(None) } else { Err(cut_off) };
+        }
         let wakes = checks::precheck_wakes(&check, precheck.wake_on, self.assignment.precheck_digest.as_deref())?;
-        if !wakes && !has_events && self.assignment.session.trigger != Trigger::Manual {
+        if !wakes && !has_work {
             return Err(self.idle(Reason::PrecheckQuiet, "the precheck found nothing to do"));
         }
         Ok(Some(check.output).filter(|output| !output.is_empty()))

@@ -19,11 +19,14 @@ const MAX_ITEMS: usize = 10_000;
 /// Takes in what is new at each source, until there is enough for one tick. The error is masked.
 pub async fn look_at_sources(ledger: &Ledger, requests: &Requests, agent: &Agent) -> Result<(), String> {
     let workspace = ledger.workspace();
+    let mut first_error = None;
     for (name, source) in sources_of(agent, &workspace) {
         let mut look = Look { ledger, requests, agent, source: name, seen: 0, taken: 0 };
-        source.look(&workspace, &mut look).await.map_err(|error| workspace.mask.text(&error).into_owned())?;
+        if let Err(error) = source.look(&workspace, &mut look).await {
+            first_error.get_or_insert(workspace.mask.text(&error).into_owned());
+        }
     }
-    Ok(())
+    first_error.map_or(Ok(()), Err)
 }
 
 struct Look<'a> {

@@ -8,10 +8,22 @@ use crate::{
         sink_named,
         store::{Scan, StoreError},
     },
-    records::{Delivery, DeliveryStatus, Notification, Part, Target, keys},
+    records::{Delivery, DeliveryStatus, Notification, Part, Target, keys, short_id},
     rules::events::MAX_HOPS,
     util::text,
 };
+
+const MAX_PARTS: usize = 20;
+
+fn parts(notification: &Notification, most_bytes: usize) -> Vec<String> {
+    let mut parts = Vec::from_iter(text::split(&notification.text, most_bytes).into_iter().map(String::from));
+    if parts.len() > MAX_PARTS {
+        let rest: usize = parts.drain(MAX_PARTS - 1..).map(|part| part.len()).sum();
+        let session = notification.session.map_or(notification.agent.clone(), short_id);
+        parts.push(format!("[{rest} more bytes were not sent; `tickd show {session}` has them]"));
+    }
+    parts
+}
 
 impl Ledger {
     pub fn new_delivery(&self, about: Uuid, to: Target, notification: Notification) -> Delivery {
@@ -24,7 +36,7 @@ impl Ledger {
         let mut chain_ended = false;
         for name in names {
             if let Some(sink) = sink_named(&workspace, name) {
-                let texts = text::split(&notification.text, sink.text_limit());
+                let texts = parts(notification, sink.text_limit());
                 for (text, number) in texts.iter().zip(1..) {
                     let piece = Notification { text: text.to_string(), ..notification.clone() };
                     let part = Part { number, of: texts.len() };

@@ -109,6 +109,7 @@ impl Ledger {
             hops: new.hops,
             attempts: 0,
             returns: 0,
+            deferrals: 0,
             error: None,
             earlier: None,
             remote_id: new.remote.as_ref().map(|remote| remote.id.clone()),
@@ -158,9 +159,13 @@ impl Ledger {
             (EventAction::Retry, EventStatus::Leased) => {
                 return Err(RequestError::Conflict("a tick holds that event; wait for it to end".into()));
             }
-            (EventAction::Retry, _) => {
-                Event { state: EventState::Returned { until: self.now() }, attempts: 0, returns: 0, ..old.clone() }
-            }
+            (EventAction::Retry, _) => Event {
+                state: EventState::Returned { until: self.now() },
+                attempts: 0,
+                returns: 0,
+                deferrals: 0,
+                ..old.clone()
+            },
         };
         let mut tx = Tx::default();
         self.replace_event(&mut tx, &old, Some(new.clone()));

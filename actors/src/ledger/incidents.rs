@@ -123,6 +123,9 @@ impl Ledger {
             }
             let level = self.budget_level(owner, &budget).await?;
             for incident in open.iter().filter(|incident| !raised.contains(&incident.key)) {
+                if incident.key == IncidentKey::DeadEvent && self.inbox_load(owner).await?.dead > 0 {
+                    continue;
+                }
                 if evidence.ends(&incident.key, &agent.deliver_to, &level) {
                     self.end_incident(tx, incident, Some(session.id));
                 }

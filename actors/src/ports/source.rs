@@ -34,7 +34,9 @@ pub trait Source: Send + Sync {
     async fn look(&self, workspace: &Workspace, intake: &mut dyn Intake) -> Result<(), String>;
 
     /// Tells the other side that an item has been handled. It comes through the outbox, and so may come twice.
-    async fn acknowledge(&self, workspace: &Workspace, id: &str) -> Result<(), SinkError>;
+    async fn acknowledge(&self, _workspace: &Workspace, _id: &str) -> Result<(), SinkError> {
+        Ok(())
+    }
 }
 
 /// Those that serve the agent, each with its name.

@@ -1,6 +1,6 @@
 //! A tool that the model may call.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -113,6 +113,8 @@ pub struct CallContext {
     pub inherited: Vec<String>,
     /// False for a delegate, which gets those of `--secrets` only through its caller.
     pub receives_given_secrets: bool,
+    /// How long a call may take and still leave its model the time to hear of it.
+    pub time_for_a_call: Option<Duration>,
 }
 
 impl CallContext {

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tickd_config::StableHash;
 use uuid::Uuid;
 
 use super::{Hint, Kind, Record, WORKSPACE, keys, words};
@@ -97,6 +98,9 @@ pub struct Delivery {
     pub status: DeliveryStatus,
     pub attempts: u32,
     pub error: Option<String>,
+    /// It waits only behind others of the same matter. In format 1, a sink had one lane for all.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_matter: bool,
 }
 
 impl Delivery {
@@ -112,13 +116,20 @@ impl Delivery {
             status: DeliveryStatus::Pending,
             attempts: 0,
             error: None,
+            by_matter: true,
         }
     }
 
-    /// The queue that it waits in. Notifications that are being gathered have their own, and so hold up no others.
+    /// The queue that it waits in. At a sink there is one for each agent's results, for each incident, and for each
+    /// cause that is being gathered, so a message that does not get through holds up only what must follow it.
     pub fn lane(&self) -> String {
         match (&self.to, &self.notification.shared_cause) {
             (Target::Sink(sink), Some(cause)) => format!("{sink} ({})", cause.replace('/', " ").escape_debug()),
+            (Target::Sink(sink), None) if self.by_matter => {
+                let Notification { agent, key, .. } = &self.notification;
+                let matter = StableHash::default().text(agent).text(key.as_deref().unwrap_or_default());
+                format!("{sink} #{:x}", matter.finish())
+            }
             (to, _) => to.name().into(),
         }
     }

@@ -81,6 +81,9 @@ pub struct Event {
     pub attempts: u32,
     /// How often it came back, at a cost or not. The delay grows with it.
     pub returns: u32,
+    /// How many of those a model asked for.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub deferrals: u32,
     pub error: Option<String>,
     /// What earlier ticks did while they held it.
     pub earlier: Option<String>,
@@ -91,6 +94,10 @@ pub struct Event {
     pub remote_source: Option<String>,
     pub bytes: u64,
     pub revision: u64,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl Event {

@@ -18,6 +18,8 @@ pub enum IncidentKey {
     Clock,
     DeadEvent,
     HopLimit,
+    /// Nobody answered a call that waited for a person.
+    Unanswered,
     BudgetWarning,
     /// With the sink or agent that results do not reach.
     Undelivered(String),
@@ -27,8 +29,23 @@ pub enum IncidentKey {
 }
 
 impl IncidentKey {
-    const PLAIN: [Self; 6] =
-        [Self::Parked, Self::NotLoaded, Self::Clock, Self::DeadEvent, Self::HopLimit, Self::BudgetWarning];
+    const PLAIN: [Self; 7] = [
+        Self::Parked,
+        Self::NotLoaded,
+        Self::Clock,
+        Self::DeadEvent,
+        Self::HopLimit,
+        Self::Unanswered,
+        Self::BudgetWarning,
+    ];
+
+    /// Never one of tickd's own, whose alert it would otherwise swallow.
+    pub fn chosen_by_a_model(text: String) -> Self {
+        match Self::from(text) {
+            watched @ Self::Watched(_) => watched,
+            own => Self::Watched(format!("watched:{own}")),
+        }
+    }
 }
 
 impl fmt::Display for IncidentKey {
@@ -40,6 +57,7 @@ impl fmt::Display for IncidentKey {
             Self::Clock => f.write_str("clock"),
             Self::DeadEvent => f.write_str("dead_event"),
             Self::HopLimit => f.write_str("hop_limit"),
+            Self::Unanswered => f.write_str("approval_expired"),
             Self::BudgetWarning => f.write_str("budget_warning"),
             Self::Undelivered(target) => write!(f, "undelivered:{target}"),
             Self::Approval(id) => write!(f, "approval:{id}"),

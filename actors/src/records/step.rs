@@ -70,6 +70,9 @@ pub enum Entry {
     /// With no refusal, the call is approved.
     Answered {
         refusal: Option<String>,
+        /// Its time ran out, and no person decided.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        expired: bool,
     },
     Delegated {
         session: Uuid,

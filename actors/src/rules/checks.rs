@@ -1,4 +1,6 @@
-//! What a precheck's or a plain job's exit means.
+//! How long a command may take, and what a precheck's or a plain job's exit means.
+
+use std::time::Duration;
 
 use tickd_config::WakeOn;
 
@@ -7,13 +9,18 @@ use crate::{
     util::text,
 };
 
+/// A tenth of what is left is kept for the model, but no more than a minute. Under two seconds would be of no use to it.
+pub fn time_for_a_call(left: Duration) -> Option<Duration> {
+    let kept = (left / 10).min(Duration::from_secs(60));
+    (kept >= Duration::from_secs(2)).then(|| left - kept)
+}
+
 /// Whether the model is called. A precheck that is itself broken must never pass for a quiet one.
 pub fn precheck_wakes(check: &Check, wake_on: WakeOn, last_digest: Option<&str>) -> Result<bool, Failure> {
     let broken = || {
         Err(Failure::new(Reason::Precheck, format!("the precheck did not work: {}", text::line(&check.output, 500))))
     };
     match (wake_on, check.code) {
-        _ if check.unknown => Ok(true),
         // 126 and 127 are the shell's "cannot run it".
         (_, None | Some(126 | 127)) => broken(),
         (WakeOn::Failure, Some(code)) => Ok(code != 0),
@@ -38,6 +45,12 @@ pub fn command_outcome(check: &Check, reason: Reason) -> Outcome {
 mod tests {
     use super::*;
     use crate::records::Stage;
+
+    #[test]
+    fn a_call_ends_a_little_before_its_tick() {
+        let seconds = |left| time_for_a_call(Duration::from_secs(left)).map(|time| time.as_secs());
+        assert_eq!([5, 20, 300, 3600].map(seconds), [None, Some(18), Some(270), Some(3540)]);
+    }
 
     #[test]
     fn a_precheck_that_timed_out_is_a_failure_whatever_it_printed() {

@@ -14,6 +14,8 @@ use crate::{
 
 /// An event or alert that has been passed on this often is not passed on again.
 pub const MAX_HOPS: u32 = 5;
+/// With the delay at its longest, this is about a week.
+const MAX_DEFERRALS: u32 = 168;
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 
 /// Oldest first. One that has cost an attempt goes alone, so that a poison event takes no others with it.
@@ -31,11 +33,15 @@ pub fn batch(mut ready: Vec<Event>, most: usize) -> Vec<Event> {
 enum Fate {
     Archive,
     Return { costs: bool, why: String },
+    Defer(String),
     Bury(String),
 }
 
 fn fate(event: &Event, outcome: &Outcome, steps: &[Step], rules: InboxRules) -> Fate {
     use Reason::*;
+    if journal::has_expired_approval(steps) {
+        return Fate::Bury("nobody answered an approval in time".into());
+    }
     let Some(failure) = outcome.failure() else {
         let deferred = journal::effects(steps).find_map(|mark| match mark {
             CallEffect::Deferred { events, reason } if events.contains(&event.id) => {
@@ -47,7 +53,11 @@ fn fate(event: &Event, outcome: &Outcome, steps: &[Step], rules: InboxRules) -> 
             None if rules.auto_archive && !journal::effects(steps).any(|mark| *mark == CallEffect::Archived) => {
                 Fate::Archive
             }
-            why => Fate::Return { costs: true, why: why.unwrap_or("the tick ended without archiving it".into()) },
+            None => Fate::Return { costs: true, why: "the tick ended without archiving it".into() },
+            Some(why) if event.deferrals >= MAX_DEFERRALS => {
+                Fate::Bury(format!("{why}, and {MAX_DEFERRALS} times before"))
+            }
+            Some(why) => Fate::Defer(why),
         };
     };
     let why = format!("{}: {}", failure.reason, failure.error);
@@ -98,13 +108,18 @@ pub fn next_would_fail_too(outcome: &Outcome, steps: &[Step]) -> bool {
 /// A leased event as it is once its tick has ended.
 pub fn after_tick(event: &Event, outcome: &Outcome, steps: &[Step], rules: InboxRules, now: Timestamp) -> Event {
     let mut settled = event.clone();
+    let until = now + doubled(rules.retry_delay, event.returns, LONGEST_DELAY);
     let why = match fate(event, outcome, steps, rules) {
         Fate::Archive => return Event { state: EventState::Archived { at: now }, ..settled },
         Fate::Return { costs, why } => {
             settled.attempts += u32::from(costs);
-            let until = now + doubled(rules.retry_delay, event.returns, LONGEST_DELAY);
             let is_spent = costs && settled.attempts >= rules.max_attempts;
             settled.state = if is_spent { EventState::Dead } else { EventState::Returned { until } };
+            why
+        }
+        Fate::Defer(why) => {
+            settled.deferrals += 1;
+            settled.state = EventState::Returned { until };
             why
         }
         Fate::Bury(why) => {

@@ -65,8 +65,8 @@ impl Position {
             Entry::Calling { .. } => Self::Calling,
             Entry::Reply(reply) => acting(reply.calls.len(), CallState::Fresh),
             Entry::Asked { approval } => acting(open, CallState::Asked { approval: *approval }),
-            Entry::Answered { refusal: None } => acting(open, CallState::Approved),
-            Entry::Answered { refusal: Some(why) } => acting(open, CallState::Denied { why: why.clone() }),
+            Entry::Answered { refusal: None, .. } => acting(open, CallState::Approved),
+            Entry::Answered { refusal: Some(why), .. } => acting(open, CallState::Denied { why: why.clone() }),
             Entry::Began(Stage::Tool) => acting(open, CallState::Begun),
             Entry::Delegated { session } => {
                 acting(open, CallState::Delegated { session: *session, at: Duration::from_millis(step.elapsed_ms) })
@@ -132,8 +132,8 @@ mod tests {
             "calling" => Entry::Calling { estimate: Usage::default() },
             "two-calls" => Entry::Reply(Reply { calls: vec![call; 2], ..Reply::broken_call(String::new()) }),
             "asked" => Entry::Asked { approval: Uuid::nil() },
-            "approved" => Entry::Answered { refusal: None },
-            "denied" => Entry::Answered { refusal: Some(String::new()) },
+            "approved" => Entry::Answered { refusal: None, expired: false },
+            "denied" => Entry::Answered { refusal: Some(String::new()), expired: false },
             "began" => Entry::Began(Stage::Tool),
             "precheck" => Entry::Began(Stage::Precheck),
             _ => Entry::Result(ToolResult::default()),

@@ -114,9 +114,11 @@ impl Evidence {
             // A tick that was in flight may succeed after the ceiling is reached.
             IncidentKey::BudgetWarning => succeeded && *budget == BudgetLevel::Fine,
             IncidentKey::Failure(Budget) => succeeded && !matches!(budget, BudgetLevel::Spent(_)),
-            IncidentKey::Failure(_) | IncidentKey::NotLoaded | IncidentKey::DeadEvent | IncidentKey::HopLimit => {
-                succeeded
-            }
+            IncidentKey::Failure(_)
+            | IncidentKey::NotLoaded
+            | IncidentKey::DeadEvent
+            | IncidentKey::HopLimit
+            | IncidentKey::Unanswered => succeeded,
         }
     }
 }

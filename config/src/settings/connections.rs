@@ -1,6 +1,6 @@
 //! What `tickd.yaml` connects to: hooks and MCP servers.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::Value;
 use wildmatch::WildMatch;
@@ -88,6 +88,8 @@ pub enum McpTransport {
 #[derive(Clone, Debug, PartialEq)]
 pub struct McpServer {
     pub transport: McpTransport,
+    /// Of one call.
+    pub timeout: Option<Duration>,
 }
 
 impl McpServer {
@@ -111,7 +113,7 @@ impl McpServer {
             Some(url) => McpTransport::Http { url, token: s.secret("token_env") },
             None => McpTransport::Stdio { argv, env: s.text_map("env"), credentials: read_credentials(s) },
         };
-        Self { transport }
+        Self { transport, timeout: s.positive_duration("timeout") }
     }
 }
 

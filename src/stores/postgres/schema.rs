@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use tickd_actors::records::{FORMAT, Lease};
 use tokio::{task::JoinSet, time::Instant};
-use tokio_postgres::{Client, Transaction};
+use tokio_postgres::{Client, Transaction, error::SqlState};
 
 use crate::stores::check_format;
 
@@ -26,10 +26,17 @@ pub async fn open(client: &mut Client) -> Result<Schema> {
     let transaction = client.transaction().await?;
     let prepare = format!(
         "SET LOCAL idle_in_transaction_session_timeout = '5s';
+         SET LOCAL lock_timeout = '60s';
          SELECT pg_advisory_xact_lock({SCHEMA_LOCK});
          CREATE TABLE IF NOT EXISTS tickd_format (format bigint PRIMARY KEY)"
     );
-    transaction.batch_execute(&prepare).await?;
+    if let Err(error) = transaction.batch_execute(&prepare).await {
+        ensure!(
+            error.code() != Some(&SqlState::LOCK_NOT_AVAILABLE),
+            "another tickd has been upgrading it for over a minute; wait for that one, or end it"
+        );
+        return Err(error.into());
+    }
     let mut format = format_of(transaction.client()).await?;
     if format == 0 {
         run_scripts(&transaction, 0).await?;
@@ -66,20 +73,25 @@ impl Migration {
     pub async fn begin(url: &str) -> Result<Option<Self>> {
         let (client, connection) = super::configure(url)?.connect(super::tls()).await?;
         let _connection = JoinSet::from_iter([connection]);
-        client.batch_execute(&format!("SELECT pg_advisory_lock({SCHEMA_LOCK})")).await?;
-        let from = format_of(&client).await?;
-        if from == FORMAT {
-            return Ok(None);
-        }
         // The lease of a server that was killed runs out in this time. That of one which lives does not.
         let deadline = Instant::now() + Lease::LENGTH + 4 * LOOK_EVERY;
+        let mut has_said = false;
         loop {
-            client.batch_execute(&format!("SELECT pg_advisory_lock({COMMIT_LOCK})")).await?;
+            let lock = format!("SELECT pg_advisory_lock({SCHEMA_LOCK}); SELECT pg_advisory_lock({COMMIT_LOCK})");
+            client.batch_execute(&lock).await?;
+            let from = format_of(&client).await?;
+            if from == FORMAT {
+                return Ok(None);
+            }
             let holders = lease_holders(&client).await?;
             if holders.is_empty() {
                 return Ok(Some(Self { client, from, _connection }));
             }
-            client.batch_execute(&format!("SELECT pg_advisory_unlock({COMMIT_LOCK})")).await?;
+            client.batch_execute("SELECT pg_advisory_unlock_all()").await?;
+            if !has_said {
+                tracing::info!("before the upgrade, waiting for the lease of {} to run out", holders.join(", "));
+                has_said = true;
+            }
             if Instant::now() > deadline {
                 bail!(
                     "an older tickd is using it ({}); stop every server on it, then start this one",
@@ -93,6 +105,8 @@ impl Migration {
     pub async fn finish(mut self) -> Result<()> {
         let transaction = self.client.transaction().await?;
         run_scripts(&transaction, self.from).await?;
+        // These have all run out.
+        transaction.batch_execute("DELETE FROM tickd_servers; DELETE FROM tickd_definitions").await?;
         transaction.commit().await?;
         // A commit of format 1 that waits for the lock is already inside the old function, which checks nothing.
         let waiting = "SELECT pg_cancel_backend(pid) FROM pg_locks

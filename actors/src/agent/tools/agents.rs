@@ -12,9 +12,12 @@ use crate::{
     ledger::{Paging, SessionFilter, Tx},
     ports::{Definition, Effect},
     records::{CallEffect, Event, IncidentKey, NewEvent, Session, Status, ToolResult},
+    rules::journal,
     rules::{events::MAX_HOPS, incidents::NewIncident},
     util::text,
 };
+
+const MAX_ALERTS: usize = 20;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct SendEvent {
@@ -88,7 +91,12 @@ impl StoreTool for SendAlert {
         if key.starts_with("approval:") {
             return Err(told("Keys that start with `approval:` are tickd's own. Use another."));
         }
-        let key = IncidentKey::from(if key.is_empty() { "alert".into() } else { key });
+        let key = IncidentKey::chosen_by_a_model(if key.is_empty() { "alert".into() } else { key });
+        if journal::alerted(journal::turn(&run.steps)).filter(|earlier| *earlier != key).count() >= MAX_ALERTS {
+            return Err(told(format!(
+                "Nothing was sent: one run raises at most {MAX_ALERTS} alerts. Put the rest in your reply."
+            )));
+        }
         let incident = run.own(NewIncident::new(&run.agent.name, key.clone(), self.message));
         let said = if run.ledger().raise(tx, incident).await? {
             "Sent.".into()

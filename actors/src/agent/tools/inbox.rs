@@ -10,7 +10,7 @@ use super::{Answered, StoreTool, ToolError, done, done_with, list_or, told};
 use crate::{
     agent::run::Run,
     ledger::{EventFilter, Paging, Tx},
-    ports::{Definition, Effect, Expected, lenient},
+    ports::{Definition, Effect, Expected, ToolOutput, lenient},
     records::{CallEffect, Event, EventState, EventStatus},
     rules::prompt::event_line,
 };
@@ -78,9 +78,17 @@ impl StoreTool for List {
     }
 }
 
+/// Models mix up `id` and `ids`, and some send both.
+fn parse_with_ids_as<T: Definition>(name: &str, arguments: &Value) -> Result<T, ToolOutput> {
+    let mut fields = arguments.as_object().cloned().unwrap_or_default();
+    if let Some(ids) = ["ids", "id"].iter().find_map(|name| arguments.get(name).filter(|ids| !ids.is_null())) {
+        fields.insert(name.into(), ids.clone());
+    }
+    T::deserialize(Value::Object(fields)).map_err(ToolOutput::bad_arguments)
+}
+
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Get {
-    #[serde(alias = "ids")]
     #[schemars(with = "String")]
     id: Ids,
     #[serde(default, deserialize_with = "lenient")]
@@ -92,6 +100,10 @@ impl Definition for Get {
     const GROUP: &str = "inbox";
     const EFFECT: Effect = Effect::Store;
     const DESCRIPTION: &str = "Read an event's payload, from a byte offset.";
+
+    fn parse(arguments: &Value) -> Result<Self, ToolOutput> {
+        parse_with_ids_as("id", arguments)
+    }
 }
 
 #[async_trait]
@@ -114,7 +126,6 @@ impl StoreTool for Get {
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Archive {
-    #[serde(alias = "id")]
     #[schemars(with = "Vec<String>")]
     ids: Ids,
 }
@@ -124,6 +135,10 @@ impl Definition for Archive {
     const GROUP: &str = "inbox";
     const EFFECT: Effect = Effect::Store;
     const DESCRIPTION: &str = "Mark events as handled.";
+
+    fn parse(arguments: &Value) -> Result<Self, ToolOutput> {
+        parse_with_ids_as("ids", arguments)
+    }
 }
 
 #[async_trait]
@@ -143,7 +158,6 @@ impl StoreTool for Archive {
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Defer {
-    #[serde(alias = "id")]
     #[schemars(with = "Vec<String>")]
     ids: Ids,
     reason: Expected<String>,
@@ -154,6 +168,10 @@ impl Definition for Defer {
     const GROUP: &str = "inbox";
     const EFFECT: Effect = Effect::Store;
     const DESCRIPTION: &str = "Keep events for a later run.";
+
+    fn parse(arguments: &Value) -> Result<Self, ToolOutput> {
+        parse_with_ids_as("ids", arguments)
+    }
 }
 
 #[async_trait]

@@ -3,6 +3,7 @@
 mod outbox;
 mod reminders;
 mod store_watch;
+mod turns;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -10,6 +11,7 @@ pub use outbox::tried_everything;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio_util::sync::CancellationToken;
 
+use self::turns::Turns;
 use crate::{
     ledger::Ledger,
     messages::{Handled, ToAlerts, ownership::Ownership, requests::Requests, tasks::Task},
@@ -29,6 +31,7 @@ pub struct Alerts;
 pub struct AlertsState {
     needs: Arc<Needs>,
     draining: BTreeMap<String, Draining>,
+    turns: Arc<Turns>,
     next_round: Task,
     _store_watch: Task,
 }
@@ -60,6 +63,7 @@ impl Actor for Alerts {
         let needs = Arc::new(needs);
         Ok(AlertsState {
             draining: BTreeMap::new(),
+            turns: Arc::default(),
             next_round: Task::send_after(&myself, Duration::ZERO, ToAlerts::Round),
             _store_watch: Task::spawn(store_watch::watch(needs.clone())),
             needs,
@@ -95,10 +99,11 @@ impl AlertsState {
             return;
         }
         let needs = self.needs.clone();
+        let turns = self.turns.clone();
         let on_end = OnEnd { actor: myself.clone(), lane: lane.clone() };
         let task = Task::spawn(async move {
             let on_end = on_end;
-            if let Err(error) = outbox::drain(&needs, &on_end.lane).await {
+            if let Err(error) = outbox::drain(&needs, &turns, &on_end.lane).await {
                 tracing::error!("deliveries to {} are held up: {error}", on_end.lane);
             }
         });

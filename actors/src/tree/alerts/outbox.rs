@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde_json::json;
 use tickd_config::Agent;
 
-use super::Needs;
+use super::{Needs, turns::Turns};
 use crate::{
     ledger::{Ledger, Tx},
     ports::{SinkError, Source, sink_named, store::StoreError},
@@ -20,6 +20,7 @@ use crate::{
 const GIVE_UP_AFTER: Duration = Duration::from_secs(3 * 86_400);
 /// A result that has waited this long for its target raises an alert.
 const OVERDUE: Duration = Duration::from_secs(900);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const MAX_GATHERED: usize = 10_000;
 
@@ -38,14 +39,20 @@ struct Parcel {
     others: Vec<Delivery>,
 }
 
-pub async fn drain(needs: &Needs, lane: &str) -> Result<(), StoreError> {
+pub async fn drain(needs: &Needs, turns: &Turns, lane: &str) -> Result<(), StoreError> {
     let ledger = needs.ledger.retrying();
     while needs.ownership.owns_chore(lane) {
         let Some(mut head) = ledger.waiting_in(lane, 1).await?.pop() else { break };
         let Some(parcel) = pack(needs, &ledger, &head).await? else { continue };
         let mut tx = Tx::default();
         tx.unchanged(&head);
+        let turn = turns.take(&head).await;
+        // The lane may have moved to another server during the wait.
+        if !needs.ownership.owns_chore(lane) {
+            break;
+        }
         let sent = send(needs, &parcel.message).await;
+        let asked = sent.as_ref().err().and_then(|error| error.retry_after);
         let pause = record_attempt(&ledger, &mut head, sent);
         tx.put(&head);
         for other in parcel.others.into_iter().filter(|_| pause.is_none()) {
@@ -53,10 +60,18 @@ pub async fn drain(needs: &Needs, lane: &str) -> Result<(), StoreError> {
         }
         ledger.try_commit(tx).await?;
         match pause {
-            None => follow_up(&needs.ledger, &head, head.error.as_deref()).await,
+            None => {
+                drop(turn);
+                follow_up(&needs.ledger, &head, head.error.as_deref()).await;
+            }
             Some(pause) => {
                 tell_of_overdue(&ledger, &head).await?;
-                tokio::time::sleep(pause).await;
+                let next_attempt = tokio::time::sleep(pause);
+                // The sink is left alone by all for a moment, or for as long as it has asked.
+                let rest = asked.unwrap_or_default().max(SHORTEST_PAUSE).min(pause);
+                needs.stopping.run_until_cancelled(tokio::time::sleep(rest)).await;
+                drop(turn);
+                next_attempt.await;
             }
         }
     }
@@ -95,7 +110,7 @@ fn record_attempt(ledger: &Ledger, delivery: &mut Delivery, sent: Result<(), Sin
     }
     tracing::warn!(%agent, "a delivery to {} will be tried again: {message}", delivery.to.name());
     let asked = error.retry_after.unwrap_or_default().min(Duration::from_secs(3600));
-    Some(doubled(Duration::from_secs(1), delivery.attempts - 1, LONGEST_PAUSE).max(asked))
+    Some(doubled(SHORTEST_PAUSE, delivery.attempts - 1, LONGEST_PAUSE).max(asked))
 }
 
 /// Whatever stands behind a delivery that fails is held up too. The head is the oldest of them.

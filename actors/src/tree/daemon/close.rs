@@ -68,7 +68,14 @@ impl DaemonState {
             draft.record.last_session = Some(session.id);
         }
         let mut raising = Vec::from_iter(self.clock_incident());
-        raising.extend(self.settle_events(&mut draft.tx, &events, ended));
+        match self.settle_events(&mut draft.tx, &events, ended) {
+            Some(dead_events) => raising.push(dead_events),
+            None if journal::has_expired_approval(steps) => {
+                let message = "nobody answered an approval in time, so that call did not run".into();
+                raising.push(NewIncident::new(&agent.name, IncidentKey::Unanswered, message));
+            }
+            None => {}
+        }
         match outcome {
             Outcome::Succeeded(result) => {
                 draft.record.last_success = Some(session.id);
