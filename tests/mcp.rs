@@ -1,6 +1,6 @@
 //! MCP servers, on standard input and output and over HTTP.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     approvals::{decide, question},
@@ -16,6 +16,29 @@ fn with_kit(mock: &Mock) -> Site {
     site.write("kit.sh", include_str!("mcp/server.sh")).write(".env", "KIT_KEY=kit-key-value");
     site.write("tickd.yaml", "mcp: {kit: {command: [bash, kit.sh], env: {COLOUR: green}, credentials: [KIT_KEY]}}");
     site
+}
+
+/// A server whose one tool gives this result, or with `None` never answers.
+async fn over_http(greet: impl Fn(&Value) -> Option<Value> + Send + Sync + 'static) -> Mock {
+    Mock::new(move |request| {
+        let result = match request.body["method"].as_str() {
+            None => return Answer::Raw(405, Vec::new(), String::new()),
+            Some("initialize") => json!({
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "kit", "version": "1"},
+            }),
+            Some("tools/list") => json!({"tools": [{"name": "greet", "inputSchema": {"type": "object"}}]}),
+            Some("tools/call") => match greet(&request.body["params"]["arguments"]) {
+                Some(result) => result,
+                None => return Answer::Hang,
+            },
+            Some(_) => return Answer::Raw(202, Vec::new(), String::new()),
+        };
+        let message = json!({"jsonrpc": "2.0", "id": request.body["id"], "result": result});
+        Answer::Raw(200, vec![("content-type", "text/event-stream".into())], format!("data: {message}\n\n"))
+    })
+    .await
 }
 
 fn greet() -> Answer {
@@ -58,22 +81,7 @@ async fn its_tools_are_under_deny_and_ask() {
 
 #[tokio::test]
 async fn a_server_over_http_gets_its_token() {
-    let remote = Mock::new(|request| {
-        let result = match request.body["method"].as_str() {
-            None => return Answer::Raw(405, Vec::new(), String::new()),
-            Some("initialize") => json!({
-                "protocolVersion": "2025-06-18",
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": "kit", "version": "1"},
-            }),
-            Some("tools/list") => json!({"tools": [{"name": "greet", "inputSchema": {"type": "object"}}]}),
-            Some("tools/call") => json!({"content": [], "structuredContent": request.body["params"]["arguments"]}),
-            Some(_) => return Answer::Raw(202, Vec::new(), String::new()),
-        };
-        let message = json!({"jsonrpc": "2.0", "id": request.body["id"], "result": result});
-        Answer::Raw(200, vec![("content-type", "text/event-stream".into())], format!("data: {message}\n\n"))
-    })
-    .await;
+    let remote = over_http(|arguments| Some(json!({"content": [], "structuredContent": arguments}))).await;
     let cases = [(greet(), WORKS, r#"{"who":"ada"}"#)];
     let mock = playing(&cases).await;
     let site = Site::new(&mock);
@@ -119,23 +127,8 @@ async fn a_server_that_cannot_start_fails_the_tick_and_says_why() {
 
 #[tokio::test]
 async fn a_call_that_gets_no_answer_ends_and_the_next_connects_anew() {
-    let remote = Mock::new(|request| {
-        let result = match request.body["method"].as_str() {
-            None => return Answer::Raw(405, Vec::new(), String::new()),
-            Some("initialize") => json!({
-                "protocolVersion": "2025-06-18",
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": "kit", "version": "1"},
-            }),
-            Some("tools/list") => json!({"tools": [{"name": "greet", "inputSchema": {"type": "object"}}]}),
-            Some("tools/call") if request.body["params"]["arguments"]["who"].is_null() => return Answer::Hang,
-            Some("tools/call") => json!({"content": [{"type": "resource_link", "name": "a", "uri": "file:///ada"}]}),
-            Some(_) => return Answer::Raw(202, Vec::new(), String::new()),
-        };
-        let message = json!({"jsonrpc": "2.0", "id": request.body["id"], "result": result});
-        Answer::Raw(200, vec![("content-type", "application/json".into())], message.to_string())
-    })
-    .await;
+    let link = json!({"content": [{"type": "resource_link", "name": "a", "uri": "file:///ada"}]});
+    let remote = over_http(move |arguments| arguments.get("who").map(|_| link.clone())).await;
     let cases = [(call("kit__greet", json!({})), FAILS, "did not answer in time"), (greet(), WORKS, "file:///ada")];
     let mock = playing(&cases).await;
     let site = Site::new(&mock);

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -10,7 +9,8 @@ use std::{
 use serde_json::{Map, Value, json};
 
 use super::{
-    layout::{AGENTS, SETTINGS, VEIL_AGENTS},
+    layout::SETTINGS,
+    locations::{self, Location},
     references,
     settling::{Change, Settling},
     veil,
@@ -93,18 +93,6 @@ pub struct Workspace {
     model: Option<ModelRef>,
     pub(crate) catalog: Arc<Catalog>,
     overrides: Arc<Overrides>,
-}
-
-/// Where an agent is defined.
-struct Location {
-    file: String,
-    name: String,
-    veil: bool,
-}
-
-fn yaml_stem(file: &str) -> Option<&str> {
-    let (stem, ending) = file.rsplit_once('.')?;
-    ["yaml", "yml"].contains(&ending.to_lowercase().as_str()).then_some(stem)
 }
 
 impl Workspace {
@@ -224,14 +212,14 @@ impl Workspace {
         self.problems =
             self.settings_problems.iter().cloned().chain(references::not_carried_over(&self.root)).collect();
         self.entries = BTreeMap::new();
-        let mut places = self.places();
+        let mut places = locations::find(&self.root, &mut self.problems);
         // Of two files with one name, the one that was already running keeps it.
         places.sort_by_key(|place| before.get(&place.file).is_none_or(|(_, entry)| entry.agent.is_none()));
         for place in places {
             let old = before.remove(&place.file);
             let mut entry = self.read_entry(&place, old.map(|(_, entry)| entry).filter(|old| !old.has_old_settings));
             let is_changed = old.is_none_or(|(_, old)| old.digest != entry.digest);
-            if is_changed && !counts(&place.file, self.written(&place, entry.digest)) {
+            if is_changed && !counts(&place.file, place.written(&self.root, entry.digest)) {
                 let Some((_, old)) = old else { continue };
                 entry = old.alone();
             }
@@ -273,56 +261,6 @@ impl Workspace {
         let providers = self.agents().map(|agent| agent.model().map(|options| &options.primary.provider));
         self.providers_in_use = providers.collect::<BTreeSet<_>>().len();
         self
-    }
-
-    fn written(&self, place: &Location, digest: u64) -> Change {
-        let mut files = vec![self.root.join(&place.file)];
-        if place.veil {
-            files.push(files[0].with_file_name("AGENT.md"));
-        }
-        Change::Written {
-            digest,
-            modified: files.iter().filter_map(|file| file.metadata().ok()?.modified().ok()).collect(),
-        }
-    }
-
-    fn places(&mut self) -> Vec<Location> {
-        let mut list = |folder: &str| -> Vec<String> {
-            match fs::read_dir(self.root.join(folder)) {
-                Ok(entries) => {
-                    let names = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
-                    names.filter(|name| !name.starts_with(['.', '#'])).collect::<BTreeSet<_>>().into_iter().collect()
-                }
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
-                Err(error) => {
-                    self.problems.push(Problem::error(folder, format!("cannot be listed: {error}")));
-                    Vec::new()
-                }
-            }
-        };
-        let files = list(AGENTS);
-        let folders = list(VEIL_AGENTS);
-        for name in files.iter().filter(|name| !name.contains('.')) {
-            let mut inside = fs::read_dir(self.root.join(AGENTS).join(name)).into_iter().flatten().flatten();
-            if inside.any(|entry| yaml_stem(&entry.file_name().to_string_lossy()).is_some()) {
-                let message = "is a folder, and no agent in it is read; move their files up into agents/";
-                self.problems.push(Problem::warning(&format!("{AGENTS}/{name}"), message));
-            }
-        }
-        let yaml = files.into_iter().filter_map(|file| {
-            let name = yaml_stem(&file)?;
-            Some(Location { name: name.into(), file: format!("agents/{file}"), veil: false })
-        });
-        let veil = folders.into_iter().map(|name| Location {
-            file: format!(".veil/agents/{name}/agent.json"),
-            name,
-            veil: true,
-        });
-        let (veil, bare): (Vec<_>, Vec<_>) = veil.partition(|place| self.root.join(&place.file).exists());
-        for place in bare.iter().filter(|place| self.root.join(&place.file).with_file_name("AGENT.md").exists()) {
-            self.problems.push(Problem::warning(&place.file, "is missing, so this folder is no agent; create it"));
-        }
-        yaml.chain(veil).collect()
     }
 
     fn read_entry(&self, place: &Location, old: Option<&AgentFile>) -> AgentFile {
