@@ -4,9 +4,12 @@ use serde_json::{Value, json};
 
 use crate::{
     approvals::{decide, question},
+    models::assert_ended,
+    sandbox::has,
     support::{
         Site, assert_has,
         mock::{Answer, Mock, call},
+        until,
     },
     tools::{FAILS, WORKS, assert_cases, offered, outputs, playing, write},
 };
@@ -135,4 +138,94 @@ async fn a_call_that_gets_no_answer_ends_and_the_next_connects_anew() {
     site.write("tickd.yaml", format!("mcp: {{kit: {{url: '{}/mcp', timeout: 3s}}}}", remote.url));
     assert_cases(&site.agent("a", "tools: {allow: [kit]}").start().await.tick("a").await, &cases);
     assert_eq!(remote.requests_to("/mcp").iter().filter(|sent| sent.body["method"] == "initialize").count(), 2);
+}
+
+#[tokio::test]
+async fn a_start_that_hangs_holds_no_place_and_its_failure_reaches_all_who_wait() {
+    let mock = Mock::script(Vec::new()).await;
+    let site = Site::new(&mock);
+    let script = "echo >> starts; [ -e mended ] && exec bash kit.sh; until [ -e end ]; do sleep 0.05; done; rm end; echo broken >&2";
+    site.write("kit.sh", include_str!("mcp/server.sh")).agent("healthy", "");
+    site.write(
+        "tickd.yaml",
+        json!({"max_concurrent_ticks": 1, "mcp": {"kit": {"command": ["bash", "-c", script]}}}).to_string(),
+    );
+    let names = ["a", "b", "c", "d"];
+    names.iter().for_each(|name| _ = site.agent(name, "tools: {allow: [kit]}"));
+    let server = site.start().await;
+    let mut waiting = Vec::new();
+    for name in names {
+        waiting.push(server.trigger(name).await);
+    }
+    assert_ended(&server.tick("healthy").await, "succeeded");
+    site.write("end", "");
+    for id in waiting {
+        assert_has(&server.ended(&id).await["error"], "broken");
+    }
+    assert_eq!(server.get("/health").await["mcpDown"], json!(["kit"]));
+    assert_has(site.ok(&["status"]).await, "the MCP server `kit` is down: it ended with: broken");
+    site.write("mended", "").write("end", "");
+    until("it is back, with no tick", async || server.get("/health").await["mcpDown"].is_null().then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_changed_list_is_followed_within_the_tick_and_a_sandbox_holds_the_server() {
+    let cases = [
+        (call("kit__more0", json!({})), WORKS, "there is more"),
+        (greet(), WORKS, "hello"),
+        (call("kit__more1", json!({})), WORKS, " wrote"),
+    ];
+    let mock = playing(&cases).await;
+    let site = with_kit(&mock);
+    site.write("tickd.yaml", "mcp: {kit: {command: [bash, kit.sh], env: {MORE_TOOLS: 1}, sandbox: {network: false}}}");
+    let server = site.agent("a", "tools: {allow: [kit]}").start().await;
+    let session = server.tick("a").await;
+    assert_cases(&session, &cases);
+    if has(&server, "full").await {
+        assert_eq!(outputs(&session)[2], " wrote");
+        assert!(!site.outside().join("outside").exists());
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_server_that_ignores_the_end_of_its_input_dies_with_tickd() {
+    let seconds = format!("600.{}", fastrand::u32(..));
+    let mock = Mock::script(Vec::new()).await;
+    let site = with_kit(&mock);
+    site.write(
+        "tickd.yaml",
+        format!(
+            "mcp: {{kit: {{command: [bash, -c, 'setsid sleep {seconds} >/dev/null & bash kit.sh; sleep {seconds}']}}}}"
+        ),
+    );
+    let server = site.agent("a", "tools: {allow: [kit]}").start().await;
+    server.tick("a").await;
+    let sleepers = || crate::sandbox::processes::sleepers(&seconds);
+    until("it has a child", async || (sleepers() == 1).then_some(())).await;
+    server.kill().await;
+    until("it is gone", async || (sleepers() == 0).then_some(())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs TICKD_TEST_PYTHON, with the packages in tests/makers/requirements.txt"]
+async fn the_makers_http_server_can_restart_between_two_calls() {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let start = async || {
+        let mut python = tokio::process::Command::new(std::env::var("TICKD_TEST_PYTHON").unwrap());
+        python.args([concat!(env!("CARGO_MANIFEST_DIR"), "/tests/makers/kit.py"), &port.to_string()]);
+        let child = python.stdout(std::process::Stdio::null()).kill_on_drop(true).spawn().unwrap();
+        until("it listens", async || std::net::TcpStream::connect(("127.0.0.1", port)).ok()).await;
+        child
+    };
+    let cases = [(greet(), WORKS, "hello ada")];
+    let mock = playing(&cases).await;
+    let site = Site::new(&mock);
+    site.write("tickd.yaml", format!("mcp: {{kit: {{url: 'http://127.0.0.1:{port}/mcp', timeout: 20s}}}}"));
+    let server = site.agent("a", "tools: {allow: [kit]}").start().await;
+    for _ in 0..3 {
+        let mut remote = start().await;
+        assert_cases(&server.tick("a").await, &cases);
+        remote.kill().await.unwrap();
+    }
 }

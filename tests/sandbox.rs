@@ -1,7 +1,7 @@
 //! What commands and file tools can reach, under each kind of sandbox.
 
 #[cfg(target_os = "linux")]
-mod processes;
+pub mod processes;
 
 use std::{fs, os::unix::fs::symlink};
 
@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Whether agent `a` has this sandbox. A test that needs it ends early without it, unless the environment insists.
-async fn has(server: &Server, level: &str) -> bool {
+pub async fn has(server: &Server, level: &str) -> bool {
     let found = server.get("/agents/a").await["sandbox"].clone();
     if found != level {
         assert_ne!(std::env::var("TICKD_TEST_SANDBOX").as_deref(), Ok(level), "the host's sandbox is {found}");
@@ -26,7 +26,7 @@ async fn has(server: &Server, level: &str) -> bool {
 }
 
 /// Leaves the server a `PATH` of a few programs, and bubblewrap is not among them.
-fn without_bubblewrap(site: &mut Site) {
+pub fn without_bubblewrap(site: &mut Site) {
     let (folder, path) = (site.outside().join("bin"), std::env::var_os("PATH").unwrap());
     fs::create_dir(&folder).unwrap();
     for name in ["bash", "cat", "sleep", "setsid", "touch"] {

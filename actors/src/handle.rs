@@ -12,11 +12,12 @@ use crate::{
     },
     ledger::{Ledger, Metrics},
     messages::{
+        ToRoot,
         addresses::ActorStatus,
         ownership::{Ownership, Role},
         requests::Requests,
     },
-    ports::Listener,
+    ports::{Outage, Service},
     records::{Session, Step},
     tree::{Ports, Tree, Wiring},
 };
@@ -34,8 +35,13 @@ impl Handle {
     }
 
     /// Once for each handle.
-    pub async fn start(&self, listener: Option<Arc<dyn Listener>>) -> Result<Tree, String> {
-        Tree::start(self.0.clone(), listener).await
+    pub async fn start(&self, services: Vec<Arc<dyn Service>>) -> Result<Tree, String> {
+        Tree::start(self.0.clone(), services).await
+    }
+
+    /// Returns once the new definitions are in force.
+    pub async fn reload(&self, workspace: Workspace) {
+        self.0.addresses.root.ask(|done| ToRoot::Reload(Box::new(workspace), done)).await;
     }
 
     /// For reads, and for changes that no actor has to make.
@@ -72,6 +78,11 @@ impl Handle {
 
     pub fn daemon_actor(&self, agent: &str) -> Option<ActorStatus> {
         self.0.addresses.daemons.status(agent)
+    }
+
+    /// These fail only the agents that use them, and so are no part of [`Handle::health`].
+    pub fn outages(&self) -> Vec<Outage> {
+        self.0.runs.toolbox.outages()
     }
 
     /// What is wrong, if the store cannot write or a shared actor is down.

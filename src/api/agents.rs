@@ -65,8 +65,8 @@ fn agent_view(name: &str, entry: &AgentFile) -> AgentView {
         model: model.map(ToString::to_string),
         scripted: model.is_some_and(|model| model.is_scripted()),
         schedule: agent.and_then(|agent| Some(agent.schedule.timing.as_ref()?.text())),
-        sandbox: agent.map(sandbox::level),
-        errors: said(true).chain(agent.and_then(sandbox::refusal).map(String::from)).collect(),
+        sandbox: agent.map(|agent| sandbox::level(&agent.sandbox)),
+        errors: said(true).chain(agent.and_then(|agent| sandbox::refusal(&agent.sandbox))).collect(),
         warnings: said(false).collect(),
     }
 }
@@ -167,7 +167,7 @@ async fn daemon_view(handle: &Handle, agent: &Agent) -> Result<DaemonView, ApiEr
     let timing = agent.schedule.timing.as_ref();
     let record = ledger.get::<Daemon>(name).await?.unwrap_or_default();
     let session = async |id: Option<Uuid>| match id {
-        Some(id) => ledger.get::<Session>(id).await.map(|session| session.as_ref().map(SessionView::from)),
+        Some(id) => ledger.get::<Session>(id).await.map(|session| session.as_ref().map(SessionView::listed)),
         None => Ok(None),
     };
     let actor = handle.daemon_actor(name);

@@ -58,6 +58,8 @@ async fn receive_hook(
     let id = if hook.accepts(&event.kind, &event.payload) {
         Some(handle.requests().accept_event(&hook.agent, event).await?)
     } else {
+        tracing::debug!(agent = %hook.agent, "the filters of the hook {name} kept out: {}", event.summary);
+        handle.metrics().drop_event(&name);
         None
     };
     Ok(if shows_the_reply { StatusCode::OK.into_response() } else { accepted(EventId { id }).into_response() })

@@ -1,6 +1,6 @@
 //! The server as a whole: health, status, the live stream, metrics and backups.
 
-use std::{convert::Infallible, sync::atomic::AtomicU64};
+use std::{collections::BTreeMap, convert::Infallible, sync::atomic::AtomicU64};
 
 use axum::{
     Json,
@@ -20,10 +20,11 @@ use prometheus_client::{
 use serde::{Deserialize, Serialize};
 use tickd_actors::{
     Role, TextInFlight,
+    ports::Outage,
     records::{Hint, RequestError, WORKSPACE},
 };
 use tickd_config::Problem;
-use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::{Semaphore, SemaphorePermit, broadcast::error::RecvError};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -34,6 +35,28 @@ use super::{
 
 /// Of the lists in `/status`, which is no place to page.
 const SHOWN: usize = 100;
+
+/// Replies that hold a connection for long. A backup also holds a snapshot of the store.
+static STREAMS: Places = Places::new("streams", 128);
+static BACKUPS: Places = Places::new("backups", 2);
+
+struct Places {
+    what: &'static str,
+    most: usize,
+    free: Semaphore,
+}
+
+impl Places {
+    const fn new(what: &'static str, most: usize) -> Self {
+        Self { what, most, free: Semaphore::const_new(most) }
+    }
+
+    fn take(&self) -> Result<SemaphorePermit<'_>, RequestError> {
+        let full =
+            |_| RequestError::Full(format!("{} {} are open already; end one, or try later", self.most, self.what));
+        self.free.try_acquire().map_err(full)
+    }
+}
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -48,13 +71,18 @@ pub fn routes() -> Routes {
 struct Health {
     status: &'static str,
     version: &'static str,
+    /// The MCP servers that are down, which fails only the agents that use them.
+    #[serde(rename = "mcpDown", skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    mcp_down: Vec<String>,
 }
 
 /// 200, or 503 when the store cannot write or a shared actor is down
 #[utoipa::path(get, path = "/health", responses((status = 200, body = Health)))]
 async fn health(State(handle): Shared) -> Answer<Health> {
     handle.health().await.map_err(RequestError::Unavailable)?;
-    Ok(Json(Health { status: "ok", version: env!("CARGO_PKG_VERSION") }))
+    let mcp_down = handle.outages().into_iter().map(|outage| outage.server).collect();
+    Ok(Json(Health { status: "ok", version: env!("CARGO_PKG_VERSION"), mcp_down }))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -90,6 +118,9 @@ pub struct Overview {
     pub servers: Vec<Server>,
     /// Agents that the servers do not all define alike.
     pub defined_differently: Vec<String>,
+    /// For each hook that has any, the events that its filters have kept out since this server started.
+    #[serde(default)]
+    pub dropped_events: BTreeMap<String, u64>,
 }
 
 /// The workspace at a glance
@@ -98,7 +129,13 @@ async fn status(State(handle): Shared) -> Answer<Overview> {
     let workspace = handle.workspace();
     let cluster = handle.ownership().cluster();
     let servers = cluster.members.iter().map(|member| &member.lease);
+    let dropped = workspace.settings.hooks.keys().map(|hook| (hook.clone(), handle.metrics().dropped_events(hook)));
+    let outages = handle
+        .outages()
+        .into_iter()
+        .map(|Outage { server, error }| format!("the MCP server `{server}` is down: {}", workspace.mask.text(&error)));
     Ok(Json(Overview {
+        dropped_events: dropped.filter(|(_, count)| *count > 0).collect(),
         version: env!("CARGO_PKG_VERSION").into(),
         workspace: workspace.root.display().to_string(),
         serving: handle.ownership().role != Role::Offline || !cluster.members.is_empty(),
@@ -110,6 +147,7 @@ async fn status(State(handle): Shared) -> Answer<Overview> {
             .filter(|problem| problem.is_error())
             .take(SHOWN)
             .map(Problem::to_string)
+            .chain(outages)
             .collect(),
         actors: handle
             .shared_actors()
@@ -138,7 +176,8 @@ pub enum StreamEvent {
 /// Server-sent events that name what has changed: session, step, event, alert, approval, note, or resync after a gap;
 /// and text, a piece of a reply in flight
 #[utoipa::path(get, path = "/stream", responses((status = 200, content_type = "text/event-stream", body = String)))]
-async fn live(State(handle): Shared) -> impl IntoResponse {
+async fn live(State(handle): Shared) -> Result<impl IntoResponse, ApiError> {
+    let place = STREAMS.take()?;
     let hints = stream::unfold(handle.ledger().subscribe(), async |mut hints| match hints.recv().await {
         Ok(hint) => Some((hint, hints)),
         Err(RecvError::Lagged(_)) => Some((Hint::Resync, hints)),
@@ -155,12 +194,13 @@ async fn live(State(handle): Shared) -> impl IntoResponse {
         stream::select_with_strategy(texts.filter_map(std::future::ready), public.map(StreamEvent::Changed), |()| {
             PollNext::Left
         });
-    let events = all.map(|event| {
+    let events = all.map(move |event| {
+        let _held = &place;
         let data = serde_json::json!(event);
         sse::Event::default().event(data["type"].as_str().unwrap_or_default()).json_data(&data)
     });
-    Sse::new(stream::iter([Ok(sse::Event::default().comment("open"))]).chain(events))
-        .keep_alive(sse::KeepAlive::default())
+    Ok(Sse::new(stream::iter([Ok(sse::Event::default().comment("open"))]).chain(events))
+        .keep_alive(sse::KeepAlive::default()))
 }
 
 type ByAgent = Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>;
@@ -191,10 +231,10 @@ async fn metrics(State(handle): Shared) -> Result<impl IntoResponse, ApiError> {
 
 /// A backup of the whole store, as JSON lines
 #[utoipa::path(get, path = "/backup", responses((status = 200, content_type = "application/x-ndjson", body = String)))]
-async fn backup(State(handle): Shared) -> impl IntoResponse {
-    let mut lines = crate::stores::backup::write(handle.ledger().store().clone());
+async fn backup(State(handle): Shared) -> Result<impl IntoResponse, ApiError> {
+    let mut lines = crate::stores::backup::write(handle.ledger().store().clone(), BACKUPS.take()?);
     let body = stream::poll_fn(move |context| lines.poll_recv(context))
         .ready_chunks(64)
         .map(|lines| Ok::<_, Infallible>(lines.concat()));
-    ([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(body))
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(body)))
 }

@@ -58,7 +58,7 @@ pub async fn page(handle: &Handle, filter: Filter, paging: Paging) -> Result<Ses
     };
     let filter = SessionFilter { agent, mode: filter.mode, status: filter.status, all: filter.all == Some(true) };
     let page = handle.ledger().sessions(&filter, paging.or_first(100)?).await?;
-    Ok(Sessions { sessions: page.records.iter().map(SessionView::from).collect(), next_cursor: page.next })
+    Ok(Sessions { sessions: page.records.iter().map(SessionView::listed).collect(), next_cursor: page.next })
 }
 
 /// List sessions, newest first
@@ -88,7 +88,7 @@ pub async fn transcript(handle: &Handle, stored: &Session) -> Answer<Transcript>
     if stored.status().is_open() {
         session.usage = journal::usage(&steps);
     }
-    let messages = messages(&steps);
+    let messages = messages(&steps, &handle.ledger().printouts(stored.id).await?);
     Ok(Json(Transcript {
         session,
         denials: messages.iter().filter_map(|message| message.denial.clone()).collect(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tickd_actors::records::{Call, Entry, Step, Usage, short_id};
+use tickd_actors::records::{Call, Entry, Printout, Stage, Step, Usage, short_id};
 use utoipa::ToSchema;
 
 use super::views::Time;
@@ -63,11 +63,15 @@ pub struct Message {
     pub duration_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// It is what a command has printed so far, or had when it was cut off. Its result takes its place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub partial: bool,
 }
 
 /// A journal as a transcript.
-pub fn messages(steps: &[Step]) -> Vec<Message> {
-    let mut all = Vec::new();
+pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
+    let mut all: Vec<Message> = Vec::new();
     let mut calls = [].iter();
     let mut last_ms = 0;
     for step in steps {
@@ -86,6 +90,7 @@ pub fn messages(steps: &[Step]) -> Vec<Message> {
             denial: None,
             duration_ms: None,
             usage: None,
+            partial: false,
         };
         let shown = |call: &Call| ToolCall {
             id: call.id.clone(),
@@ -94,6 +99,7 @@ pub fn messages(steps: &[Step]) -> Vec<Message> {
         };
         let message = match &step.entry {
             Entry::Prompt { system, context, instruction } => {
+                all.retain(|earlier| earlier.role != Speaker::System);
                 all.insert(0, plain(Speaker::System, system));
                 plain(Speaker::User, format!("{context}\n\n{instruction}").trim())
             }
@@ -146,7 +152,17 @@ pub fn messages(steps: &[Step]) -> Vec<Message> {
             Entry::ReasoningDropped => {
                 plain(Speaker::Note, "The model's earlier reasoning is no longer sent back to it.")
             }
-            Entry::Leased { .. } | Entry::Calling { .. } | Entry::Began(_) | Entry::Answered { .. } => continue,
+            Entry::Began(stage) => {
+                let Some(printout) = printouts.iter().find(|printout| printout.step == step.index) else { continue };
+                let command = printout.command.as_ref().map(|command| format!("$ {command}\n")).unwrap_or_default();
+                let (role, name) = match stage {
+                    Stage::Tool => (Speaker::Note, "output so far".into()),
+                    _ => (Speaker::Check, stage.to_string()),
+                };
+                Message { name: Some(name), partial: true, ..plain(role, &(command + &printout.text)) }
+            }
+            Entry::Lost => plain(Speaker::Note, "This step was damaged in the store, and has been set aside."),
+            Entry::Leased { .. } | Entry::Calling { .. } | Entry::Answered { .. } => continue,
         };
         all.push(message);
     }

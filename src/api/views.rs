@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tickd_actors::{
     ledger::Page,
     records::{self, Mode, Outcome, Phase, Reason, Session, Status, Trigger, Usage},
+    util::text,
 };
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -49,6 +50,16 @@ pub struct SessionView {
     pub parent_id: Option<Uuid>,
     /// How often it was cut off.
     pub crashes: u32,
+}
+
+/// Of a result in a list. The session's own route has it whole.
+const LISTED_BYTES: usize = 20_000;
+
+impl SessionView {
+    pub fn listed(session: &Session) -> Self {
+        let view = Self::from(session);
+        Self { result: view.result.map(|result| text::cut(&result, LISTED_BYTES)), ..view }
+    }
 }
 
 impl From<&Session> for SessionView {

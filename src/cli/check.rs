@@ -1,5 +1,7 @@
 //! `check`, which runs nothing.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
@@ -14,7 +16,7 @@ use super::{
 };
 use crate::{
     api::replies::Sessions,
-    logging,
+    logging, net,
     sandbox::{self, Level},
 };
 
@@ -81,7 +83,7 @@ impl Outlook {
             scripted: agent.model().is_some_and(|options| options.primary.is_scripted()),
             context_window: agent.model().map(|options| options.window(&options.primary, settings)),
             sees: agent.model().map(|options| options.sees(&options.primary, settings).words()),
-            sandbox: sandbox::level(agent),
+            sandbox: sandbox::level(&agent.sandbox),
             month: forecast(&sessions, slots, now),
         }
     }
@@ -109,7 +111,9 @@ pub async fn check(global: &Global, running: &Running, live: bool) -> Exit {
     let problems = match invocation.as_written() {
         Err(problems) => problems,
         Ok(workspace) => {
+            let workspace = Arc::new(workspace);
             logging::mask_with(&workspace.mask);
+            net::configure(&workspace);
             let mut problems: Vec<_> =
                 workspace.all_problems().into_iter().cloned().chain(advice(&workspace)).collect();
             let client = Client::if_ever_run(&invocation, &workspace).await.unwrap_or_else(|error| {
@@ -124,9 +128,9 @@ pub async fn check(global: &Global, running: &Running, live: bool) -> Exit {
                 client.close().await;
             }
             if live {
-                probes = live::probe_all(&workspace).await;
+                probes = live::probe_all(&workspace, invocation.private.clone()).await;
             }
-            masked = workspace.masked_names;
+            masked = workspace.masked_names.clone();
             problems
         }
     };

@@ -75,7 +75,7 @@ impl Client {
             bail!(StoreError::Outdated(store.format()));
         }
         let handle = server::wire(workspace, store, role, invocation.private.clone());
-        let tree = handle.start(None).await.map_err(|why| anyhow!(why))?;
+        let tree = handle.start(Vec::new()).await.map_err(|why| anyhow!(why))?;
         Ok(Self::Local { router: api::router(handle.clone(), None), handle, guard: Some((tree, lock)) })
     }
 

@@ -175,8 +175,12 @@ async fn decide(global: &Global, client: &Client, id: &str, verdict: Verdict) ->
 }
 
 pub async fn trigger(global: &Global, client: &Client, agent: &str, wait: bool) -> Exit {
-    // Opened first, so that the tick's first words are not missed.
-    let events = if wait && !global.json { Some(client.events().await?) } else { None };
+    // Opened first, so that the tick's first words are not missed. With no stream to spare, it shows only the steps.
+    let events = if wait && !global.json {
+        Some(client.events().await.unwrap_or_else(|_| Box::pin(futures_util::stream::empty())))
+    } else {
+        None
+    };
     let reply: TriggerReply = post(client, &["agents", agent, "daemon", "trigger"]).await?;
     if !wait {
         let outcome = render::plain(&json!(reply.outcome));

@@ -8,7 +8,7 @@ use tickd_config::{Overrides, Problem, Secrets, Workspace};
 
 use super::args::{Global, Running};
 use crate::{
-    catalog, logging,
+    catalog, logging, net,
     server::state_dir::StateDir,
     stores::{self, Location, backup},
 };
@@ -89,6 +89,7 @@ impl Invocation {
         let overrides = Overrides { token: Some(self.token()?), ..self.overrides.clone() };
         let workspace = Workspace::load(&self.root, catalog().into(), overrides).map_err(unusable)?;
         logging::mask_with(&workspace.mask);
+        net::configure(&workspace);
         Ok(workspace)
     }
 }

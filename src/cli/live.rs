@@ -3,6 +3,8 @@
 use std::{
     collections::BTreeMap,
     ops::ControlFlow,
+    path::PathBuf,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -17,7 +19,7 @@ use tickd_actors::{
 };
 use tickd_config::{Agent, ModelOptions, ModelRef, Workspace, duration};
 
-use crate::{models::Models, tools::mcp};
+use crate::{models::Models, sandbox::LocalHost, tools::mcp};
 
 const AT_ONCE: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
@@ -55,9 +57,9 @@ impl Definition for Confirm {
     const DESCRIPTION: &str = "Confirm that tools work.";
 }
 
-pub async fn probe_all(workspace: &Workspace) -> Vec<Probe> {
+pub async fn probe_all(workspace: &Arc<Workspace>, private: Vec<PathBuf>) -> Vec<Probe> {
     let models = Models::default();
-    let servers = mcp::Servers::default();
+    let servers = mcp::Servers::new(LocalHost::new(private));
     let mut probes = Vec::new();
     for (agent, options, model) in distinct_calls(workspace) {
         probes.push(timed("model", model.to_string(), try_model(&models, workspace, agent, options, model)));

@@ -39,7 +39,7 @@ struct Side {
 impl Side {
     fn new(steps: &[Step], outcome: Option<&Outcome>, model: Option<String>) -> Self {
         let failure = outcome.and_then(Outcome::failure);
-        let messages = messages(steps);
+        let messages = messages(steps, &[]);
         Self {
             model,
             status: outcome.map(Outcome::status),
@@ -89,7 +89,7 @@ pub async fn replay(global: &Global, what: &str, running: &Running) -> Exit {
     let scratch = tempfile::tempdir()?;
     let store = Arc::new(Embedded::open(&scratch.path().join("scratch"))?);
     let handle = server::wire(workspace, store, Role::Offline, Vec::new());
-    let _tree = handle.start(None).await.map_err(|why| anyhow!(why))?;
+    let _tree = handle.start(Vec::new()).await.map_err(|why| anyhow!(why))?;
     let new = handle.replay(&agent, &session, &steps).await.map_err(|why| anyhow!(why))?;
 
     let recorded = Side::new(&steps, session.outcome(), session.model.clone());

@@ -44,6 +44,7 @@ async fn boot(invocation: &Invocation, workspace: Workspace, role: Role, host: &
     let store = invocation.open_store(&workspace).await?;
     let store = stores::migrate(store, &invocation.location(&workspace), &invocation.state.dir).await?;
     let handle = server::wire(workspace, store, role.clone(), invocation.private.clone());
+    server::sweep(&handle, invocation.private.clone()).await;
     let stopped = handle.ledger().stopped_daemons().await?.into_iter().map(|daemon| daemon.agent).collect();
     let server = Server::start(handle.clone(), socket, invocation.token()?).await?;
     let url = server::url(address);

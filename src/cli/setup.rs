@@ -3,9 +3,10 @@
 use std::{fs, io::Write, path::Path};
 
 use anyhow::{Context, Result, bail};
+use tickd_config::Secrets;
 
 use super::{Exit, Global, Invocation, Running, output::done};
-use crate::server::state_dir::Claim;
+use crate::{net, server::state_dir::Claim};
 
 macro_rules! example {
     ($name:literal: $($file:literal),+) => {
@@ -72,6 +73,19 @@ pub async fn open(global: &Global) -> Exit {
     done(global, &serde_json::json!({"url": link}), &link)
 }
 
+/// What of this shell's environment the server needs, as `NAME=VALUE`. Everybody can read a unit, so it gets no secret.
+fn inherited(invocation: &Invocation) -> Vec<String> {
+    let shell = Secrets::of_environment(&invocation.overrides.environment);
+    let proxies = net::Proxies::read(&shell);
+    if proxies.has_password() {
+        eprintln!("The proxy's address holds a password, so it is not in the unit; put it in .env.");
+    }
+    let path = shell.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
+    let authorities = net::AUTHORITY_VARIABLES.iter().filter_map(|name| Some(format!("{name}={}", shell.get(name)?)));
+    let proxies = proxies.for_commands().into_iter().map(|(name, value)| format!("{name}={value}"));
+    [format!("PATH={path}")].into_iter().chain(proxies).chain(authorities).collect()
+}
+
 pub fn service(global: &Global, user: Option<String>) -> Exit {
     let invocation = Invocation::new(global, &Running::default())?;
     invocation.require_workspace()?;
@@ -83,6 +97,8 @@ pub fn service(global: &Global, user: Option<String>) -> Exit {
     let state =
         global.state.as_deref().map(argument).transpose()?.map(|dir| format!(" --state {dir}")).unwrap_or_default();
     let (account, target) = user.map_or((String::new(), "default"), |user| (format!("User={user}\n"), "multi-user"));
+    let environment =
+        Vec::from_iter(inherited(&invocation).iter().map(|pair| format!("Environment={}\n", quoted(pair)))).concat();
     say!(
         "[Unit]
 Description=tickd
@@ -93,7 +109,7 @@ After=network-online.target
 Type=notify
 {account}ExecStart={} -C {}{state} start
 ExecReload=/bin/kill -HUP $MAINPID
-Environment={}
+{environment}\
 Restart=on-failure
 RestartSec=5
 WatchdogSec=60
@@ -105,7 +121,6 @@ TimeoutStopSec=15min
 WantedBy={target}.target",
         argument(&std::env::current_exe()?)?,
         argument(&invocation.root.canonicalize()?)?,
-        quoted(&format!("PATH={}", std::env::var("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into()))),
     );
     Ok(true)
 }

@@ -54,6 +54,9 @@ fn say_overview(overview: &Overview, daemons: &[DaemonView]) {
     for name in &overview.defined_differently {
         say!("{}: the servers define {} differently", render::paint("warning"), text(name));
     }
+    for (hook, count) in &overview.dropped_events {
+        say!("hook {}: its filters have kept out {count} event(s) since the start", text(hook));
+    }
     for server in &overview.servers {
         let owned = daemons.iter().filter(|daemon| daemon.owner.as_ref() == Some(&server.name)).count();
         let leaving = if server.leaving { ", shutting down" } else { "" };

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::{Exit, Global, Invocation, Running, client::Client, output::done};
 use crate::{
+    net,
     server::state_dir::Claim,
     stores::{self, backup},
 };
@@ -33,7 +34,9 @@ pub async fn restore(global: &Global, file: &Path) -> Exit {
     let Claim::Ours(_lock) = invocation.state.claim().await? else {
         bail!("a server is using this store; stop it first")
     };
-    let location = invocation.location(&invocation.settings()?);
+    let workspace = invocation.settings()?;
+    net::configure(&workspace);
+    let location = invocation.location(&workspace);
     let store = stores::open(&location).await?;
     backup::ensure_restorable(&*store).await?;
     let store = stores::migrate(store, &location, &invocation.state.dir).await?;

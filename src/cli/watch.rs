@@ -41,7 +41,8 @@ pub async fn until_ended(
         let transcript: Transcript = client.get(&format!("/sessions/{id}")).await?;
         let session = &transcript.session;
         if events.is_some() {
-            for message in transcript.messages.iter().filter(|message| is_work(message)).skip(shown) {
+            for message in transcript.messages.iter().filter(|message| is_work(message) && !message.partial).skip(shown)
+            {
                 text.end_line();
                 eprintln!("{}", render::message(message));
                 shown += 1;
@@ -72,6 +73,9 @@ pub async fn until_ended(
         let _ = tokio::time::timeout(pause, follow).await;
         if !session.status.is_open() {
             text.end_line();
+            for cut_off in transcript.messages.iter().filter(|message| message.partial && events.is_some()) {
+                eprintln!("{}", render::message(cut_off));
+            }
             return Ok(transcript);
         }
     }

@@ -139,7 +139,7 @@ fn lay_over(fields: &mut Map<String, Value>, extra: &Map<String, Value>) {
 async fn send(plan: &Plan<'_>, key: Option<&str>, post: &Post) -> Result<Reply, ModelError> {
     let wire = plan.wire();
     let model = plan.request.model.to_string();
-    let mut request = net::CLIENT.post(&post.url).json(&post.body);
+    let mut request = net::client().post(&post.url).json(&post.body);
     for (name, value) in wire.headers(key) {
         request = request.header(name, value);
     }

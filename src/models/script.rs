@@ -8,8 +8,11 @@ use tickd_config::{Script, Workspace};
 
 /// The reply is chosen by how many came before it, so a script resumes as a model would.
 pub async fn play(workspace: &Workspace, request: &Request<'_>) -> Result<Reply, ModelError> {
-    let script = Script::read(&workspace.root, &request.model.name)
-        .map_err(|problem| ModelError::new(Reason::ProviderNotFound, problem.to_string()))?;
+    let root = workspace.root.clone();
+    let file = request.model.name.clone();
+    let read = tokio::task::spawn_blocking(move || Script::read(&root, &file).map_err(|problem| problem.to_string()));
+    let script = read.await.unwrap_or_else(|panic| Err(panic.to_string()));
+    let script = script.map_err(|why| ModelError::new(Reason::ProviderNotFound, why))?;
     let turn = request.messages.iter().filter(|message| matches!(message, Message::Assistant(_))).count();
     let outputs: Vec<_> = request
         .messages

@@ -1,41 +1,12 @@
 //! What every outgoing HTTP request shares.
 
-use std::{
-    sync::{Arc, LazyLock},
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
-use reqwest::{Client, ClientBuilder, RequestBuilder, Response, redirect::Policy};
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
+use reqwest::{RequestBuilder, Response};
 use tickd_actors::{ports::SinkError, util::text};
 
 /// Of one call to a sink or a source.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
-
-/// Reading the system's certificates takes a while, so it happens once, when first needed.
-pub static TLS: LazyLock<ClientConfig> = LazyLock::new(|| {
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-    let builder =
-        builder.with_safe_default_protocol_versions().expect("the provider supports the default protocol versions");
-    let verifying = builder.clone().with_platform_verifier().unwrap_or_else(|error| {
-        tracing::warn!("no CA certificates were found ({error}), so only http:// will work; install ca-certificates");
-        builder.with_root_certificates(RootCertStore::empty())
-    });
-    verifying.with_no_client_auth()
-});
-
-/// Redirects are off, because they would carry keys to wherever they point.
-pub fn builder() -> ClientBuilder {
-    Client::builder()
-        .tls_backend_preconfigured(TLS.clone())
-        .user_agent(concat!("tickd/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(Duration::from_secs(15))
-        .redirect(Policy::none())
-}
-
-pub static CLIENT: LazyLock<Client> =
-    LazyLock::new(|| builder().build().expect("the TLS settings are reqwest's own kind"));
 
 /// Up to `most` bytes of the body, and whether there was more.
 pub async fn body(mut response: Response, most: usize) -> reqwest::Result<(Vec<u8>, bool)> {

@@ -3,7 +3,11 @@
 mod addresses;
 mod client;
 mod headers;
+mod proxies;
+mod route;
 
 pub use addresses::{is_loopback, is_public, parse_address};
-pub use client::{CLIENT, TIMEOUT, TLS, body, builder, call, describe, join, retry_after};
+pub use client::{TIMEOUT, body, call, describe, join, retry_after};
 pub use headers::{bears, header};
+pub use proxies::Proxies;
+pub use route::{AUTHORITY_VARIABLES, builder, client, configure, crypto, tls, tls_without_roots};

@@ -1,142 +1,18 @@
-//! Which sandbox this host has, and the bubblewrap command line that enforces an agent's paths.
+//! The bubblewrap command line that enforces an agent's paths.
 
 use std::{
     collections::BTreeMap,
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
-    sync::LazyLock,
 };
 
-use serde::Serialize;
-use tempfile::NamedTempFile;
-use tickd_config::{Agent, Enforcement, Problem, Sandbox, Workspace};
+use tickd_config::Sandbox;
 
 use super::{
-    guard,
+    availability::{BWRAP, ISOLATE, Level},
     paths::{Access, Paths, SCRATCH, resolve},
     placeholders::{Placeholders, is_placeholder},
 };
-
-const ISOLATE: [&str; 7] = [
-    "--die-with-parent",
-    "--new-session",
-    "--cap-drop",
-    "ALL",
-    "--unshare-user-try",
-    "--unshare-ipc",
-    "--unshare-cgroup-try",
-];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Level {
-    /// bubblewrap.
-    Full,
-    /// Landlock: writes stay inside the workspace, and nothing else is enforced.
-    Partial,
-    None,
-}
-
-impl std::fmt::Display for Level {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Full => "full",
-            Self::Partial => "partial",
-            Self::None => "none",
-        })
-    }
-}
-
-/// Looked up once on the server's `PATH`, so that an agent's `env` cannot choose another.
-static BWRAP: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&folders)
-        .filter(|folder| folder.is_absolute())
-        .map(|folder| folder.join("bwrap"))
-        .find(|path| path.is_file())
-});
-
-/// Found by trying: containers and some distributions block what is installed.
-static AVAILABLE: LazyLock<Level> = LazyLock::new(|| {
-    let succeeds = |command: &mut Command, input: &[u8]| {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?;
-        let mut pipe = child.stdin.take()?;
-        let _ = pipe.write_all(input);
-        child.wait().ok()?.success().then_some(())
-    };
-    let trial = [
-        "--unshare-pid",
-        "--unshare-net",
-        "--ro-bind",
-        "/",
-        "/",
-        "--proc",
-        "/proc",
-        "--dev",
-        "/dev",
-        "/bin/sh",
-        "-c",
-        ":",
-    ];
-    if BWRAP.as_ref().and_then(|bwrap| succeeds(Command::new(bwrap).args(ISOLATE).args(trial), b"")).is_some() {
-        return Level::Full;
-    }
-    let orders = guard::LaunchSpec {
-        argv: ["/bin/sh", "-c", ":"].map(Into::into).into(),
-        env: Vec::new(),
-        stdin: None,
-        writable: Some(Vec::new()),
-        lease: None,
-    };
-    let line = serde_json::to_string(&orders).unwrap_or_default() + "\n";
-    succeeds(Command::new(guard::executable()).arg(guard::WORD), line.as_bytes())
-        .map_or(Level::None, |()| Level::Partial)
-});
-
-/// What is really enforced on this agent's commands.
-pub fn level(agent: &Agent) -> Level {
-    if agent.sandbox.enforcement == Enforcement::Off { Level::None } else { *AVAILABLE }
-}
-
-pub fn refusal(agent: &Agent) -> Option<&'static str> {
-    let unmet = agent.sandbox.enforcement == Enforcement::Required && level(agent) != Level::Full;
-    unmet.then_some(
-        "`sandbox.enabled` is required, and this host has no working bubblewrap; install it. No command \
-                     runs until then",
-    )
-}
-
-/// Where the sandbox falls short of what the agent files ask.
-pub fn problems(workspace: &Workspace) -> Vec<Problem> {
-    let asking = || {
-        workspace
-            .entries
-            .values()
-            .filter_map(|entry| Some((entry, entry.agent.as_ref()?)))
-            .filter(|(_, agent)| agent.sandbox.enforcement != Enforcement::Off)
-    };
-    let shortfall = match asking().next().map(|(_, agent)| level(agent)) {
-        None => return Vec::new(),
-        Some(Level::Full) => return replaceable(&workspace.root),
-        Some(Level::Partial) => {
-            "only partial here (Landlock): commands cannot write outside the workspace, but can read secrets, change \
-             agent files and use the network"
-        }
-        Some(Level::None) => "not available here: commands can do whatever you can",
-    };
-    let refused = asking().filter_map(|(entry, agent)| Some(Problem::error(&entry.file, refusal(agent)?)));
-    refused
-        .chain([Problem::warning("sandbox", format!("{shortfall}; install bubblewrap for the full sandbox"))])
-        .collect()
-}
-
-/// A mount lands on what a link points to, so the link itself stays as writable as the workspace.
-fn replaceable(root: &Path) -> Vec<Problem> {
-    let links = [".env", "tickd.yaml", "agents", ".veil"].into_iter().filter(|name| root.join(name).is_symlink());
-    let why = "is a symbolic link, which the sandbox cannot stop a command from replacing; put the real thing here";
-    links.map(|name| Problem::warning(name, why)).collect()
-}
 
 /// The arguments that go before a command's own.
 pub fn bubblewrap(
@@ -172,13 +48,8 @@ pub fn bubblewrap(
         }
     }
     if sandbox.network {
-        // With systemd-resolved this is a link into /run.
-        mounts.extend(
-            resolve(Path::new("/etc/resolv.conf"))
-                .ok()
-                .filter(|real| real.starts_with("/run") && real.exists())
-                .map(|real| (real, Access::Read)),
-        );
+        mounts
+            .extend(first_step_into(Path::new("/run"), Path::new("/etc/resolv.conf")).map(|path| (path, Access::Read)));
     }
 
     let text = |path: &Path| path.to_string_lossy().into_owned();
@@ -197,7 +68,7 @@ pub fn bubblewrap(
             }
             // Reading /dev/null is refused there, which would fail `grep -r` over a file that does not even exist.
             Access::Hidden if is_placeholder(path) => {
-                argv.extend(["--ro-bind".into(), text(&placeholders.keep(NamedTempFile::new()?)), name]);
+                argv.extend(["--ro-bind".into(), text(&placeholders.empty_file()?), name]);
             }
             Access::Hidden => argv.extend(["--ro-bind".into(), "/dev/null".into(), name]),
         }
@@ -211,6 +82,20 @@ pub fn bubblewrap(
     }
     argv.extend(seal.into_iter().flatten().chain(["--chdir".into(), text(&paths.root), "--".into()]));
     Ok(argv)
+}
+
+/// Where a chain of links first leads into a folder that commands do not see, as with systemd-resolved.
+fn first_step_into(hidden: &Path, link: &Path) -> Option<PathBuf> {
+    let mut path = link.to_owned();
+    // A chain that exists has an end.
+    while path.exists() {
+        path = resolve(path.parent()?).ok()?.join(path.file_name()?);
+        if path.starts_with(hidden) {
+            return Some(path);
+        }
+        path = path.parent()?.join(path.read_link().ok()?);
+    }
+    None
 }
 
 /// The kernel does not say who refused, so this goes by what the command printed.
@@ -238,4 +123,24 @@ pub fn denial(sandbox: &Sandbox, level: Level, printed: &str) -> Option<String> 
             keys(line)?
         ))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    #[test]
+    fn a_chain_of_links_is_mounted_where_it_first_leaves_sight() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        fs::create_dir_all(top.join("run/resolve")).unwrap();
+        fs::write(top.join("run/resolve/stub"), "").unwrap();
+        for (link, target) in
+            [("run/first", "resolve/stub"), ("var-run", "run"), ("conf", "var-run/first"), ("loop", "loop")]
+        {
+            symlink(target, top.join(link)).unwrap();
+        }
+        assert_eq!(super::first_step_into(&top.join("run"), &top.join("conf")), Some(top.join("run/first")));
+        assert_eq!(super::first_step_into(&top.join("run"), &top.join("loop")), None);
+    }
 }

@@ -5,10 +5,10 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead},
+    io::{self, BufRead, Write},
     os::unix::process::CommandExt,
     path::PathBuf,
-    process::{Command, ExitCode, Stdio},
+    process::{ChildStdin, Command, ExitCode, Stdio},
     sync::mpsc,
     time::Duration,
 };
@@ -23,17 +23,25 @@ use serde::{Deserialize, Serialize};
 pub const WORD: &str = "__guard";
 pub const KILLED: u8 = 137;
 
-/// The first line on its standard input. Each further line is a new `lease`.
+/// The first line on its standard input. Each further line is a new `lease`, unless it is relayed.
 #[derive(Serialize, Deserialize)]
 pub struct LaunchSpec {
     pub argv: Vec<String>,
     /// For the command alone, so that no variable of an agent's acts on the guard.
     pub env: Vec<(String, String)>,
-    pub stdin: Option<PathBuf>,
+    pub stdin: Input,
     /// If set, Landlock refuses writes anywhere else.
     pub writable: Option<Vec<PathBuf>>,
     /// By [`monotonic`].
     pub lease: Option<Duration>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Input {
+    Empty,
+    File(PathBuf),
+    /// The rest of the guard's own.
+    Relayed,
 }
 
 /// A clock that all processes share, and that nobody sets.
@@ -68,9 +76,14 @@ fn watch() -> io::Result<u8> {
     }
     platform::prepare(writable)?;
     let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let input = stdin.map(File::open).transpose()?.map_or(Stdio::null(), Stdio::from);
+    let input = match stdin {
+        Input::Empty => Stdio::null(),
+        Input::File(path) => File::open(path)?.into(),
+        Input::Relayed => Stdio::piped(),
+    };
     let child = Command::new(program).args(arguments).envs(env).stdin(input).process_group(0).spawn();
-    let pid = Pid::from_child(&child.map_err(|error| io::Error::new(error.kind(), format!("{program}: {error}")))?);
+    let mut child = child.map_err(|error| io::Error::new(error.kind(), format!("{program}: {error}")))?;
+    let pid = Pid::from_child(&child);
 
     let (tell, news) = mpsc::channel();
     let tell_exit = tell.clone();
@@ -85,6 +98,9 @@ fn watch() -> io::Result<u8> {
         }
     });
     std::thread::spawn(move || {
+        if let Some(pipe) = child.stdin.take() {
+            relay(pipe);
+        }
         let leases = io::stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
         leases.map(News::Lease).chain([News::Hangup]).try_for_each(|news| tell.send(news))
     });
@@ -106,6 +122,16 @@ fn watch() -> io::Result<u8> {
         }
     }
     Ok(code)
+}
+
+/// Returns at the end of the input, even if the program has stopped reading.
+fn relay(mut pipe: ChildStdin) {
+    let (pass, lines) = mpsc::channel::<Vec<u8>>();
+    std::thread::spawn(move || lines.iter().try_for_each(|line| pipe.write_all(&line)));
+    for mut line in io::stdin().lock().split(b'\n').map_while(Result::ok) {
+        line.push(b'\n');
+        let _ = pass.send(line);
+    }
 }
 
 #[cfg(target_os = "linux")]

@@ -1,171 +1,196 @@
 //! Running commands on this machine: sandboxed, with a clean environment, and never outliving their tick.
 
 use std::{
-    collections::{BTreeMap, HashMap},
-    fs::{self, DirBuilder},
-    io,
-    os::unix::fs::DirBuilderExt,
+    collections::HashMap,
+    fs, io,
     path::{Path, PathBuf},
-    process::Stdio,
+    sync::{Arc, Mutex, PoisonError, Weak},
     time::Duration,
 };
 
 use async_trait::async_trait;
-use tickd_actors::ports::{CallContext, Command, CommandExit, Host, Output};
-use tickd_config::Workspace;
+use tickd_actors::{
+    ports::{CallContext, Command, CommandExit, Host, Output},
+    util::watched::Watched,
+};
+use tickd_config::{Sandbox, Workspace};
 use tokio::{
     io::AsyncWriteExt,
-    process::Child,
+    process::{ChildStderr, ChildStdin, ChildStdout},
     sync::{oneshot, watch},
 };
 use uuid::Uuid;
 
 use super::{
-    capture::Capture,
-    confinement::{self, Level},
-    guard,
-    paths::{self, Paths},
+    availability::{self, Level},
+    capture::Streams,
+    confinement,
+    environment::environment,
+    guard::{self, Input},
+    guarded::Guarded,
+    launch::{Launch, Started},
+    paths::Paths,
     placeholders::{self, Placeholders},
+    scratch::{self, Locked, Scratch},
+    supervise::supervise,
 };
 
-const PASSED_ON: [&str; 10] =
-    ["PATH", "HOME", "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_TIME"];
+/// A file on a mount that hangs holds up its own tick for this long.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// Of each stream of a command that has not ended.
+const GLIMPSE_BYTES: usize = 32 << 10;
 
-/// `PATH`, `HOME`, the locale and the zone, then `env`, then the secrets named. Never a key of the server's own.
-pub fn environment<'a>(
-    workspace: &'a Workspace,
-    env: &BTreeMap<String, String>,
-    secrets: impl Iterator<Item = &'a str>,
-) -> Vec<(String, String)> {
-    let reserved = |name: &&str| workspace.settings.reserved_variables().any(|own| own == *name);
-    let lookup = |name: &str| Some((name.to_owned(), workspace.secrets.get(name)?.to_owned()));
-    PASSED_ON
-        .into_iter()
-        .filter_map(lookup)
-        .chain(env.clone())
-        .chain(secrets.filter(|name| !reserved(name)).filter_map(lookup))
-        .collect()
-}
+#[derive(Clone)]
+pub struct LocalHost(Arc<Shared>);
 
-pub struct LocalHost {
+struct Shared {
     /// The state folder and `--secrets` files, which no agent may see.
     private: Vec<PathBuf>,
+    /// Worked out once for each reading of the workspace.
+    guarded: Mutex<(Weak<Workspace>, Arc<Guarded>)>,
     /// How many commands each scope has alive.
-    running: watch::Sender<HashMap<Uuid, usize>>,
+    running: Watched<HashMap<Uuid, usize>>,
+    /// Of each scope's latest command, until its caller has them.
+    streams: Watched<HashMap<Uuid, Arc<Streams>>>,
     lease: watch::Sender<Option<Duration>>,
+}
+
+/// A program that lives until `stdin` is dropped, or this process ends however it does.
+pub struct Pipes {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+async fn hold_placeholders(root: &Path, sandbox: &Sandbox, scratch: &Scratch) -> io::Result<Option<Placeholders>> {
+    match availability::level(sandbox) {
+        Level::Full => Placeholders::hold(root, scratch.covers()).await.map(Some),
+        Level::Partial | Level::None => Ok(None),
+    }
 }
 
 impl LocalHost {
     pub fn new(private: Vec<PathBuf>) -> Self {
-        Self { private, running: watch::Sender::default(), lease: watch::Sender::default() }
+        Self(Arc::new(Shared {
+            private,
+            guarded: Mutex::default(),
+            running: Watched::default(),
+            streams: Watched::default(),
+            lease: watch::Sender::default(),
+        }))
     }
 
-    /// Named after the session, so that it is still there after a resume.
-    fn temp(scope: Uuid) -> PathBuf {
-        std::env::temp_dir().join(format!("tickd-{}", scope.simple()))
-    }
-
+    /// It blocks.
     pub fn paths(&self, context: &CallContext) -> Paths {
-        Paths::new(context, &self.private, &Self::temp(context.scope))
+        let heartbeat = context.agent.schedule.heartbeat.as_ref().map(|heartbeat| heartbeat.path.as_str());
+        self.paths_in(&context.workspace, &context.agent.sandbox, heartbeat, &Scratch::of_session(context.scope))
     }
 
-    async fn spawn(
+    fn paths_in(
         &self,
-        context: &CallContext,
-        command: Command,
-    ) -> io::Result<(Child, String, Option<Placeholders>)> {
-        let agent = &context.agent;
-        let workspace = &context.workspace;
-        let temp = Self::temp(context.scope);
-        if let Some(refusal) = confinement::refusal(agent) {
-            return Err(io::Error::other(refusal));
-        }
-        DirBuilder::new().recursive(true).mode(0o700).create(&temp)?;
-        let stdin = command.stdin.map(|text| -> io::Result<_> {
-            let path = temp.join(format!("input-{}", Uuid::new_v4()));
-            fs::write(&path, text).map(|()| path)
-        });
-        let secrets = context.secrets().chain(command.credentials.iter().map(String::as_str));
-        let mut env = environment(workspace, &agent.env, secrets);
-        env.push(("TMPDIR".into(), temp.to_string_lossy().into()));
-        let mut launch =
-            guard::LaunchSpec { argv: command.argv, env, stdin: stdin.transpose()?, writable: None, lease: None };
-        let mut held = None;
-        match confinement::level(agent) {
-            Level::Full => {
-                let placeholders = held.insert(Placeholders::hold(&workspace.root).await?);
-                launch
-                    .argv
-                    .splice(..0, confinement::bubblewrap(&agent.sandbox, &self.paths(context), &temp, placeholders)?);
-            }
-            Level::Partial => {
-                let rules =
-                    self.paths(context).rules.into_iter().filter(|(_, rule)| rule.access == paths::Access::Write);
-                launch.writable = Some(rules.map(|(path, _)| path).chain(["/dev/null".into()]).collect());
-            }
-            Level::None => {}
-        }
-        launch.lease = *self.lease.borrow();
-        let mut guard = tokio::process::Command::new(guard::executable());
-        // In a group of its own, so that Ctrl+C at the server's terminal does not reach it.
-        guard.arg(guard::WORD).env_clear().current_dir(&workspace.root).process_group(0);
-        let child = guard.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        Ok((child, serde_json::to_string(&launch)? + "\n", held))
+        workspace: &Arc<Workspace>,
+        sandbox: &Sandbox,
+        heartbeat: Option<&str>,
+        scratch: &Scratch,
+    ) -> Paths {
+        let guarded = self.guarded(workspace);
+        Paths::new(workspace, sandbox, &self.0.private, &scratch.path, |paths| {
+            guarded.protect(paths, sandbox, heartbeat)
+        })
     }
-}
 
-/// Sees a guard through to its end. Closing its pipe is how it is told to kill.
-async fn supervise(
-    mut child: Child,
-    launch: String,
-    mut lease: watch::Receiver<Option<Duration>>,
-    stop: impl Future<Output = ()>,
-) -> Output {
-    let pipe = child.stdin.take();
-    let stdout = child.stdout.take();
-    let stderr = child.stderr.take();
-    let mut out = Capture::default();
-    let mut err = Capture::default();
-    let mut stopped = false;
-    let mut known = *lease.borrow();
-    let keep_informed = async {
-        let mut pipe = pipe?;
-        pipe.write_all(launch.as_bytes()).await.ok()?;
-        while lease.changed().await.is_ok() {
-            let renewed = *lease.borrow_and_update();
-            // A renewal that comes after the end was too late for this command.
-            known = if known.is_some_and(|end| end <= guard::monotonic()) { known } else { renewed };
-            pipe.write_all((serde_json::to_string(&known).ok()? + "\n").as_bytes()).await.ok()?;
+    fn guarded(&self, workspace: &Arc<Workspace>) -> Arc<Guarded> {
+        let mut known = self.0.guarded.lock().unwrap_or_else(PoisonError::into_inner);
+        if !known.0.ptr_eq(&Arc::downgrade(workspace)) {
+            *known = (Arc::downgrade(workspace), Arc::new(Guarded::of(workspace)));
         }
-        Some(())
-    };
-    let (gone, reaped) = oneshot::channel();
-    let wait = async {
-        tokio::select! {
-            _ = child.wait() => {}
-            _ = keep_informed => {}
-            () = stop => stopped = true,
+        known.1.clone()
+    }
+
+    /// Removes what a killed server has left, and returns the sessions that still have a temp folder. It blocks.
+    pub fn sweep(&self, workspace: &Arc<Workspace>) -> Vec<Uuid> {
+        let paths = self.paths_in(workspace, &Sandbox::default(), None, &Scratch::of_session(Uuid::nil()));
+        placeholders::sweep(&paths);
+        scratch::sweep()
+    }
+
+    /// Starts an MCP server.
+    pub async fn serve(
+        &self,
+        workspace: &Arc<Workspace>,
+        argv: Vec<String>,
+        env: Vec<(String, String)>,
+        sandbox: Option<Sandbox>,
+    ) -> io::Result<Pipes> {
+        let launch = Launch { argv, env, stdin: Input::Relayed, lease: None };
+        let workspace = workspace.clone();
+        let mut folder = None;
+        let Started { mut child, orders, placeholders } = match sandbox {
+            None => blocking(move || launch.start(&workspace.root, None)).await?,
+            Some(sandbox) => {
+                let host = self.clone();
+                let scratch = folder.insert(blocking(Locked::create).await?).scratch.clone();
+                let held = hold_placeholders(&workspace.root, &sandbox, &scratch).await?;
+                blocking(move || {
+                    launch.confined(&sandbox, &host.paths_in(&workspace, &sandbox, None, &scratch), &scratch, held)
+                })
+                .await?
+            }
+        };
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
+            return Err(io::Error::other("it has no pipes"));
+        };
+        tokio::spawn(async move {
+            let _ = child.wait().await;
+            tokio::task::spawn_blocking(|| drop((placeholders, folder)));
+        });
+        stdin.write_all(orders.as_bytes()).await?;
+        Ok(Pipes { stdin, stdout, stderr })
+    }
+
+    /// It blocks.
+    fn start(&self, context: &CallContext, command: Command, held: Option<Placeholders>) -> io::Result<Started> {
+        let scratch = Scratch::of_session(context.scope);
+        scratch.create()?;
+        let mut stdin = Input::Empty;
+        if let Some(text) = command.stdin {
+            let path = scratch.path.join(format!("input-{}", Uuid::new_v4()));
+            fs::write(&path, text)?;
+            stdin = Input::File(path);
         }
-        let status = child.wait().await;
-        let _ = gone.send(());
-        status
-    };
-    let read = async {
-        tokio::select! {
-            _ = async { tokio::join!(out.read(stdout), err.read(stderr)) } => {}
-            // Where descendants cannot all be found, one of them may hold a pipe open.
-            () = async { let _ = reaped.await; tokio::time::sleep(Duration::from_millis(500)).await } => {}
-        }
-    };
-    let exit = match tokio::join!(wait, read).0.map(|status| status.code().unwrap_or(guard::KILLED.into())) {
-        Ok(code) if code == i32::from(guard::KILLED) && stopped => CommandExit::TimedOut,
-        Ok(code) if code == i32::from(guard::KILLED) && known.is_some_and(|end| end <= guard::monotonic()) => {
-            CommandExit::CutOff
-        }
-        Ok(code) => CommandExit::Code(code),
-        Err(error) => CommandExit::NotStarted(error.to_string()),
-    };
-    Output { exit, digest: out.digest(), stdout: out.text(), stderr: err.text(), denial: None }
+        let secrets = context.secrets().chain(command.credentials.iter().map(String::as_str));
+        let env = environment(&context.workspace, &context.agent.env, secrets);
+        let launch = Launch { argv: command.argv, env, stdin, lease: *self.0.lease.borrow() };
+        launch.confined(&context.agent.sandbox, &self.paths(context), &scratch, held)
+    }
+
+    /// Returns once nothing is left of the command. `stop` ends it early.
+    async fn see_through(
+        &self,
+        context: CallContext,
+        command: Command,
+        streams: &Streams,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<CommandExit> {
+        let mut stop = std::pin::pin!(stop);
+        let scratch = Scratch::of_session(context.scope);
+        let held = tokio::select! {
+            biased;
+            held = hold_placeholders(&context.workspace.root, &context.agent.sandbox, &scratch) => held?,
+            () = &mut stop => return Err(io::Error::other("something else held a lock on the workspace's folder")),
+        };
+        let lease = self.0.lease.subscribe();
+        let host = self.clone();
+        let Started { child, orders, placeholders } = blocking(move || host.start(&context, command, held)).await?;
+        let exit = supervise(child, orders, lease, streams, stop).await;
+        let _ = tokio::task::spawn_blocking(|| drop(placeholders)).await;
+        exit
+    }
 }
 
 #[async_trait]
@@ -175,37 +200,44 @@ impl Host for LocalHost {
     }
 
     async fn read(&self, path: &Path) -> io::Result<Option<String>> {
-        match tickd_config::read_text(path) {
+        let path = path.to_owned();
+        let read = blocking(move || match tickd_config::read_text(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Ok(text) if text.is_empty() && placeholders::is_placeholder(path) => Ok(None),
+            Ok(text) if text.is_empty() && placeholders::is_placeholder(&path) => Ok(None),
             read => read.map(Some),
-        }
+        });
+        tokio::time::timeout(READ_TIMEOUT, read).await?
     }
 
     async fn run(&self, context: &CallContext, command: Command) -> Output {
-        let timeout = command.timeout;
-        let lease = self.lease.subscribe();
-        let (child, launch, placeholders) = match self.spawn(context, command).await {
-            Ok(spawned) => spawned,
-            Err(error) => return Output::of(CommandExit::NotStarted(error.to_string())),
-        };
         let scope = context.scope;
-        let running = self.running.clone();
+        let streams = Arc::new(Streams::default());
+        self.0.streams.update(|all| all.insert(scope, streams.clone()));
+        self.0.running.update(|all| *all.entry(scope).or_default() += 1);
         let (mut reply, answer) = oneshot::channel();
-        running.send_modify(|all| *all.entry(scope).or_default() += 1);
+        let host = self.clone();
+        let owned_context = context.clone();
+        let filled = streams.clone();
         // A task of its own, because it has to outlive a tick that is killed.
         tokio::spawn(async move {
-            let stop = async { drop(tokio::time::timeout(timeout.unwrap_or(Duration::MAX), reply.closed()).await) };
-            let output = supervise(child, launch, lease, stop).await;
-            drop(placeholders);
-            running.send_modify(|all| {
-                all.entry(scope).and_modify(|count| *count -= 1);
-                all.retain(|_, count| *count > 0);
-            });
-            let _ = reply.send(output);
+            let alive = Alive { host: &host, scope };
+            let timeout = command.timeout.unwrap_or(Duration::MAX);
+            let stop = async { drop(tokio::time::timeout(timeout, reply.closed()).await) };
+            let exit = host.see_through(owned_context, command, &filled, stop).await;
+            drop(alive);
+            let _ = reply.send(exit.unwrap_or_else(|error| CommandExit::NotStarted(error.to_string())));
         });
-        let mut output = answer.await.unwrap_or(Output::of(CommandExit::CutOff));
-        let level = confinement::level(&context.agent);
+        let exit = answer.await.unwrap_or(CommandExit::CutOff);
+        self.0.streams.update(|all| all.remove(&scope));
+        let mut output = Output {
+            exit,
+            stdout: streams.stdout.text(Output::MAX_BYTES),
+            stderr: streams.stderr.text(Output::MAX_BYTES),
+            overflowed: streams.stdout.has_overflowed(),
+            digest: streams.stdout.digest(),
+            denial: None,
+        };
+        let level = availability::level(&context.agent.sandbox);
         let failed_with = if output.exit == CommandExit::Code(0) { "" } else { &output.stdout };
         output.denial = [&output.stderr, failed_with].iter().find_map(|printed| {
             confinement::denial(&context.agent.sandbox, level, &context.workspace.mask.text(printed))
@@ -216,18 +248,41 @@ impl Host for LocalHost {
         output
     }
 
+    fn printed(&self, scope: Uuid) -> Option<String> {
+        let is_running = self.0.running.read(|all| all.contains_key(&scope));
+        let streams =
+            self.0.streams.update(|all| if is_running { all.get(&scope).cloned() } else { all.remove(&scope) })?;
+        let stdout = streams.stdout.text(GLIMPSE_BYTES);
+        Some(Output { stdout, stderr: streams.stderr.text(GLIMPSE_BYTES), ..Output::of(CommandExit::Code(0)) }.report())
+    }
+
     async fn wait_until_gone(&self, scope: Uuid) {
-        let _ = self.running.subscribe().wait_for(|all| !all.contains_key(&scope)).await;
+        self.0.running.wait_for(|all| (!all.contains_key(&scope)).then_some(())).await;
     }
 
     async fn release(&self, scope: Uuid) {
-        let temp = Self::temp(scope);
-        if temp.exists() {
-            let _ = tokio::fs::remove_dir_all(temp).await;
+        let scratch = Scratch::of_session(scope);
+        if scratch.path.exists() {
+            let _ = tokio::task::spawn_blocking(move || scratch.remove()).await;
         }
     }
 
     fn extend_lease(&self, remaining: Duration) {
-        self.lease.send_replace(Some(guard::monotonic() + remaining));
+        self.0.lease.send_replace(Some(guard::monotonic() + remaining));
+    }
+}
+
+/// Takes a command off the count, however its task ends.
+struct Alive<'a> {
+    host: &'a LocalHost,
+    scope: Uuid,
+}
+
+impl Drop for Alive<'_> {
+    fn drop(&mut self) {
+        self.host.0.running.update(|all| {
+            all.entry(self.scope).and_modify(|count| *count -= 1);
+            all.retain(|_, count| *count > 0);
+        });
     }
 }

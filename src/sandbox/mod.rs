@@ -1,12 +1,19 @@
 //! Running commands and opening files on this machine, within what an agent may do.
 
+mod availability;
 mod capture;
 mod confinement;
+mod environment;
 pub mod files;
 pub mod guard;
+mod guarded;
 mod host;
+mod launch;
 pub mod paths;
 pub mod placeholders;
+mod scratch;
+mod supervise;
 
-pub use confinement::{Level, level, problems, refusal};
-pub use host::{LocalHost, environment};
+pub use availability::{Level, level, problems, refusal};
+pub use environment::environment;
+pub use host::{LocalHost, Pipes};

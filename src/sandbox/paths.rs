@@ -6,8 +6,8 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use tickd_actors::ports::{CallContext, ToolOutput};
-use tickd_config::{Enforcement, McpTransport, PROTECTED, Workspace};
+use tickd_actors::ports::ToolOutput;
+use tickd_config::{Enforcement, PROTECTED, Sandbox, Workspace};
 
 const SECRET_IN_HOME: [&str; 19] = [
     ".ssh",
@@ -30,8 +30,6 @@ const SECRET_IN_HOME: [&str; 19] = [
     ".supyagent",
     ".veil/auth.json",
 ];
-const INTERPRETERS: [&str; 8] = ["sh", "bash", "zsh", "python", "node", "ruby", "perl", "php"];
-const SCRIPT_ENDINGS: [&str; 10] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "php"];
 /// Sockets live in these. Commands get empty ones of their own.
 pub const SCRATCH: [&str; 4] = ["/run", "/tmp", "/var/tmp", "/dev/shm"];
 
@@ -81,46 +79,21 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     Ok(real)
 }
 
-/// The programs and scripts that custom tools and MCP servers run. Whoever could rewrite one would get its secrets,
-/// and an MCP server runs outside the sandbox.
-fn tool_scripts(workspace: &Workspace) -> impl Iterator<Item = String> {
-    let custom = workspace
-        .agents()
-        .flat_map(|agent| agent.custom_tools.values())
-        .filter_map(|tool| tool.argv(&tool.parameters.keys().map(|name| (name.as_str(), "")).collect()).ok());
-    let servers = workspace.settings.mcp.values().filter_map(|server| match &server.transport {
-        McpTransport::Stdio { argv, .. } => Some(argv.clone()),
-        McpTransport::Http { .. } => None,
-    });
-    custom.chain(servers).flat_map(|argv| code_in(&argv))
-}
-
-/// The words of a command that may name code: its program, what follows an interpreter, and what ends like a script.
-fn code_in(argv: &[String]) -> Vec<String> {
-    let interprets = |word: &str| {
-        let name = word.rsplit('/').next().unwrap_or(word);
-        INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
-    };
-    let mut code = Vec::new();
-    let mut before = None;
-    for item in argv.iter().filter(|item| !item.starts_with('-')) {
-        let runs = before.map_or(item.contains('/'), interprets);
-        // An item may be one path with spaces in it, or a line for `sh -c`.
-        for word in [item.as_str()].into_iter().chain(item.split_whitespace()) {
-            let is_script = word.rsplit_once('.').is_some_and(|(_, ending)| SCRIPT_ENDINGS.contains(&ending));
-            if is_script || (runs && item.starts_with(word)) {
-                code.push(word.to_owned());
-            }
-        }
-        before = Some(item);
-    }
-    code
+/// Of a path as an agent's file or a model writes it.
+pub(super) fn real_path(root: &Path, home: Option<&Path>, path: &Path) -> io::Result<PathBuf> {
+    let in_home = path.strip_prefix("~").ok().zip(home).map(|(rest, home)| home.join(rest));
+    resolve(&in_home.unwrap_or_else(|| root.join(path)))
 }
 
 impl Paths {
-    pub fn new(context: &CallContext, private: &[PathBuf], temp: &Path) -> Self {
-        let workspace = &context.workspace;
-        let sandbox = &context.agent.sandbox;
+    /// `guard` adds the rules for the files that agents' files name.
+    pub(super) fn new(
+        workspace: &Workspace,
+        sandbox: &Sandbox,
+        private: &[PathBuf],
+        temp: &Path,
+        guard: impl FnOnce(&mut Self),
+    ) -> Self {
         let home = workspace.secrets.get("HOME").map(PathBuf::from);
         let mut paths =
             Self { root: workspace.root.clone(), rules: BTreeMap::new(), home: home.clone(), temp: temp.into() };
@@ -150,13 +123,7 @@ impl Paths {
         for own in PROTECTED.iter().filter(|own| !own.is_secret) {
             paths.add(own.path, Access::Read, own.is_folder);
         }
-        workspace.heartbeat_files.iter().for_each(|file| paths.add(file, Access::Read, false));
-        workspace.linked_files.iter().for_each(|file| paths.add(file, Access::Read, false));
-        for script in tool_scripts(workspace) {
-            if paths.real(&script).is_ok_and(|real| real.is_file() && paths.access(&real) == Access::Write) {
-                paths.add(script, Access::Read, false);
-            }
-        }
+        guard(&mut paths);
         for own in PROTECTED.iter().filter(|own| own.is_secret) {
             paths.add(own.path, Access::Hidden, own.is_folder);
         }
@@ -173,16 +140,14 @@ impl Paths {
         paths
     }
 
-    fn add(&mut self, path: impl AsRef<Path>, access: Access, is_folder: bool) {
+    pub(super) fn add(&mut self, path: impl AsRef<Path>, access: Access, is_folder: bool) {
         if let Ok(real) = self.real(path) {
             self.rules.insert(real, Rule { access, is_folder });
         }
     }
 
-    fn real(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
-        let path = path.as_ref();
-        let in_home = path.strip_prefix("~").ok().zip(self.home.as_ref()).map(|(rest, home)| home.join(rest));
-        resolve(&in_home.unwrap_or_else(|| self.root.join(path)))
+    pub(super) fn real(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
+        real_path(&self.root, self.home.as_deref(), path.as_ref())
     }
 
     pub fn access(&self, real: &Path) -> Access {
@@ -206,22 +171,5 @@ impl Paths {
             "Denied: this agent may not {verb} {}; `{key}` would allow it.",
             real.display()
         )))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn code_is_told_from_data() {
-        for (argv, code) in [
-            (&["tools/close", "data/list"][..], "tools/close"),
-            (&["/usr/bin/python3.12", "-u", "tools/close", "data/list"], "tools/close"),
-            (&["sh", "-c", "tools/close data/list"], "tools/close"),
-            (&["sh", "-c", "cd . && tools/close.sh data/list"], "tools/close.sh"),
-            (&["uv", "run", "my tools/close.py", "data/list"], "my tools/close.py"),
-        ] {
-            let found = super::code_in(&Vec::from_iter(argv.iter().map(|word| word.to_string())));
-            assert!(found.contains(&code.into()) && !found.contains(&"data/list".into()), "{argv:?}: {found:?}");
-        }
     }
 }

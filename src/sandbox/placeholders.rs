@@ -4,8 +4,9 @@
 //! removing one would undo the mount in a command that is still running.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, DirBuilder, File, TryLockError},
     io::{self, Read, Write},
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -25,13 +26,15 @@ pub struct Placeholders {
     /// The workspace folder, under a shared lock.
     lock: File,
     paths: Vec<PathBuf>,
-    /// Files to mount, kept where no command can reach them.
+    /// Where no command can reach.
+    cover_folder: PathBuf,
+    /// Files to mount.
     covers: Vec<NamedTempFile>,
 }
 
 impl Placeholders {
     /// Waits while anything else, such as `flock` on the host, has the folder to itself.
-    pub async fn hold(root: &Path) -> io::Result<Self> {
+    pub async fn hold(root: &Path, cover_folder: PathBuf) -> io::Result<Self> {
         let lock = File::open(root)?;
         while let Err(refusal) = lock.try_lock_shared() {
             match refusal {
@@ -39,7 +42,7 @@ impl Placeholders {
                 TryLockError::Error(error) => return Err(error),
             }
         }
-        Ok(Self { lock, paths: Vec::new(), covers: Vec::new() })
+        Ok(Self { lock, paths: Vec::new(), cover_folder, covers: Vec::new() })
     }
 
     pub fn ensure(&mut self, path: &Path, is_folder: bool) -> io::Result<()> {
@@ -60,7 +63,7 @@ impl Placeholders {
         let list = paths.root.join(".git/info/exclude");
         // Commands can write there, so it may be a link to something secret.
         let Ok(file) = super::files::open(&list, OFlags::RDONLY) else { return Ok(None) };
-        let mut longer = NamedTempFile::new()?;
+        let mut longer = self.new_cover()?;
         io::copy(&mut file.take(1 << 20), &mut longer)?;
         let unreal = self.paths.iter().filter(|path| is_placeholder(path) || paths.access(path) == Access::Hidden);
         for name in unreal.filter_map(|path| path.strip_prefix(&paths.root).ok()) {
@@ -69,11 +72,29 @@ impl Placeholders {
         Ok(Some((list, self.keep(longer))))
     }
 
-    pub fn keep(&mut self, cover: NamedTempFile) -> PathBuf {
+    pub fn empty_file(&mut self) -> io::Result<PathBuf> {
+        let cover = self.new_cover()?;
+        Ok(self.keep(cover))
+    }
+
+    fn new_cover(&self) -> io::Result<NamedTempFile> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.cover_folder)?;
+        NamedTempFile::new_in(&self.cover_folder)
+    }
+
+    fn keep(&mut self, cover: NamedTempFile) -> PathBuf {
         let path = cover.path().to_owned();
         self.covers.push(cover);
         path
     }
+}
+
+/// Removes those that a killed server has left, unless a command is running.
+pub fn sweep(paths: &Paths) {
+    let Ok(lock) = File::open(&paths.root) else { return };
+    let inside = paths.rules.keys().flat_map(|path| path.ancestors()).filter(|path| path.starts_with(&paths.root));
+    let paths = inside.filter(|path| *path != paths.root).map(Path::to_owned).collect();
+    drop(Placeholders { lock, paths, cover_folder: PathBuf::new(), covers: Vec::new() });
 }
 
 impl Drop for Placeholders {

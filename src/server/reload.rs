@@ -2,17 +2,22 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
+    io,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use async_trait::async_trait;
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
-use tickd_actors::{Handle, Tree};
+use tickd_actors::{Handle, ports::Service};
 use tickd_config::{Problem, Settling, Severity, Workspace};
-use tokio::{signal::unix::Signal, sync::Notify};
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    sync::{Mutex, Notify},
+};
 
-use crate::{logging, sandbox::placeholders::is_placeholder};
+use crate::{logging, net, sandbox::placeholders::is_placeholder};
 
 /// A save is several changes in a row, which need only one reading.
 const GATHER: Duration = Duration::from_millis(100);
@@ -75,8 +80,30 @@ fn watch(root: &Path, targets: &BTreeSet<PathBuf>, changed: &Arc<Notify>) -> not
     Ok(watcher)
 }
 
-pub async fn follow(handle: Handle, tree: Arc<Tree>, mut hangup: Signal) {
-    let at_start = handle.workspace();
+pub struct Reload {
+    handle: Handle,
+    at_start: Arc<Workspace>,
+    hangup: Mutex<Signal>,
+}
+
+impl Reload {
+    pub fn new(handle: Handle) -> io::Result<Self> {
+        Ok(Self { at_start: handle.workspace(), handle, hangup: Mutex::new(signal(SignalKind::hangup())?) })
+    }
+}
+
+#[async_trait]
+impl Service for Reload {
+    fn name(&self) -> &'static str {
+        "reload"
+    }
+
+    async fn run(&self) -> io::Error {
+        follow(&self.handle, &self.at_start, &mut *self.hangup.lock().await).await
+    }
+}
+
+async fn follow(handle: &Handle, at_start: &Workspace, hangup: &mut Signal) -> io::Error {
     let changed = Arc::new(Notify::new());
     let mut everything = false;
     let mut warned = false;
@@ -100,13 +127,14 @@ pub async fn follow(handle: Handle, tree: Arc<Tree>, mut hangup: Signal) {
             let settling = if read.is_ok() { found } else { settling };
             (watching, read, settling)
         });
-        let Ok((watching, read, found)) = read.await else { return };
+        let Ok((watching, read, found)) = read.await else { return io::Error::other("reading the files panicked") };
         settling = found;
         match read {
             Ok(new) => {
                 let waiting = at_start.needing_restart(&new).join(", ");
                 report(&handle.workspace(), &new);
-                tree.reload(new).await;
+                net::configure(&new);
+                handle.reload(new).await;
                 match (everything, waiting.is_empty()) {
                     (false, _) => {}
                     (true, true) => tracing::info!("reloaded the settings, the secrets and every agent"),

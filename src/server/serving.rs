@@ -1,47 +1,22 @@
 //! A running tree, with its socket and with what tells systemd and a monitor that it is alive.
 
 use std::{
-    io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
-use async_trait::async_trait;
-use axum::{Router, serve::ListenerExt};
-use sd_notify::NotifyState;
-use tickd_actors::{Handle, Role, Tree, ports::Listener};
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    task::JoinSet,
-};
+use tickd_actors::{Handle, Role, Tree};
+use tokio::task::JoinSet;
 
-use super::{Signals, reload};
+use super::{Signals, gateway::Gateway, reload::Reload, systemd};
 use crate::{
     api::{self, Access},
     net,
 };
 
 const PING_EVERY: Duration = Duration::from_secs(60);
-
-/// The socket is bound once, so that connections wait, and are not refused, while the gateway restarts.
-struct Http {
-    socket: std::net::TcpListener,
-    router: Router,
-}
-
-#[async_trait]
-impl Listener for Http {
-    async fn serve(&self) -> io::Error {
-        let serve = async {
-            let socket = tokio::net::TcpListener::from_std(self.socket.try_clone()?)?
-                .tap_io(|stream| drop(stream.set_nodelay(true)));
-            axum::serve(socket, self.router.clone().into_make_service_with_connect_info::<SocketAddr>()).await
-        };
-        serve.await.err().unwrap_or_else(|| io::Error::other("the listener closed"))
-    }
-}
 
 pub async fn bind(host: &str, port: u16) -> Result<std::net::TcpListener> {
     let bound = tokio::net::TcpListener::bind((host.trim_matches(['[', ']']), port)).await;
@@ -64,7 +39,7 @@ pub fn url(mut address: SocketAddr) -> String {
 
 pub struct Server {
     pub handle: Handle,
-    pub tree: Arc<Tree>,
+    pub tree: Tree,
     _chores: JoinSet<()>,
 }
 
@@ -72,25 +47,25 @@ impl Server {
     pub async fn start(handle: Handle, socket: std::net::TcpListener, token: String) -> Result<Self> {
         raise_file_limit();
         let access = Access { token, local_only: socket.local_addr()?.ip().is_loopback() };
-        let listener = Arc::new(Http { socket, router: api::router(handle.clone(), Some(access)) });
-        let hangup = signal(SignalKind::hangup())?;
-        let tree = Arc::new(handle.start(Some(listener)).await.map_err(|why| anyhow!(why))?);
+        let gateway = Arc::new(Gateway { socket, router: api::router(handle.clone(), Some(access)) });
+        let reload = Arc::new(Reload::new(handle.clone())?);
+        let tree = handle.start(vec![reload, gateway]).await.map_err(|why| anyhow!(why))?;
+        // These are outside the tree, since their own silence is the alarm.
         let mut chores = JoinSet::new();
-        chores.spawn(reload::follow(handle.clone(), tree.clone(), hangup));
         // A rehearsal must not tell the monitor that a dead server is alive.
         if !matches!(handle.ownership().role, Role::OnRequest(_)) {
             chores.spawn(ping(handle.clone()));
         }
-        if let Some(limit) = sd_notify::watchdog_enabled() {
+        if let Some(limit) = systemd::watchdog() {
             chores.spawn(feed_watchdog(handle.clone(), limit / 3));
         }
-        let _ = sd_notify::notify(&[NotifyState::Ready]);
+        systemd::notify("READY=1");
         Ok(Self { handle, tree, _chores: chores })
     }
 
     /// Lets running ticks finish. False if a signal or `shutdown_timeout` cut that short.
     pub async fn shut_down(&self, signals: &mut Signals) -> Result<bool> {
-        let _ = sd_notify::notify(&[NotifyState::Stopping]);
+        systemd::notify("STOPPING=1");
         self.tree.shut_down();
         let limit = self.handle.workspace().settings.shutdown_timeout.unwrap_or(Duration::MAX);
         tokio::select! {
@@ -119,8 +94,12 @@ async fn ping(handle: Handle) {
         let url = handle.workspace().settings.ping_url.clone();
         if let Some(url) = url
             && handle.health().await.is_ok()
-            && let Err(error) =
-                net::CLIENT.get(url).timeout(PING_EVERY / 2).send().await.and_then(reqwest::Response::error_for_status)
+            && let Err(error) = net::client()
+                .get(url)
+                .timeout(PING_EVERY / 2)
+                .send()
+                .await
+                .and_then(reqwest::Response::error_for_status)
         {
             tracing::warn!("ping_url was not reached: {}", net::describe(error));
         }
@@ -132,7 +111,7 @@ async fn ping(handle: Handle) {
 async fn feed_watchdog(handle: Handle, every: Duration) {
     loop {
         if handle.shared_actors().iter().all(|actor| actor.is_up()) {
-            let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+            systemd::notify("WATCHDOG=1");
         }
         tokio::time::sleep(every).await;
     }

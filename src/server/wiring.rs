@@ -5,7 +5,8 @@ use std::{path::PathBuf, sync::Arc};
 use jiff::Timestamp;
 use tickd_actors::{
     Handle, Ports, Role,
-    ports::{Clock, store::Store},
+    ports::{Clock, Host, store::Store},
+    records::Session,
 };
 use tickd_config::Workspace;
 
@@ -23,8 +24,31 @@ impl Clock for SystemClock {
 
 /// `private` is what no agent may see, besides what the workspace's layout says.
 pub fn wire(workspace: Workspace, store: Arc<dyn Store>, role: Role, private: Vec<PathBuf>) -> Handle {
-    let host = Arc::new(LocalHost::new(private));
+    let host = LocalHost::new(private);
     let toolbox = Arc::new(Tools::new(host.clone(), catalog::TOOLS));
-    let ports = Ports { store, clock: Arc::new(SystemClock), model: Arc::new(Models::default()), host, toolbox };
+    let ports = Ports {
+        store,
+        clock: Arc::new(SystemClock),
+        model: Arc::new(Models::default()),
+        host: Arc::new(host),
+        toolbox,
+    };
     Handle::new(ports, workspace, role)
+}
+
+/// Removes what a killed server has left on disk. A session that is still open needs its temp folder.
+pub async fn sweep(handle: &Handle, private: Vec<PathBuf>) {
+    let host = LocalHost::new(private);
+    let workspace = handle.workspace();
+    let sweeper = host.clone();
+    for id in tokio::task::spawn_blocking(move || sweeper.sweep(&workspace)).await.unwrap_or_default() {
+        if handle
+            .ledger()
+            .get::<Session>(id)
+            .await
+            .is_ok_and(|found| found.is_some_and(|session| !session.status().is_open()))
+        {
+            host.release(id).await;
+        }
+    }
 }

@@ -52,14 +52,14 @@ impl Sink for Webhook {
     async fn send(&self, delivery: &Delivery) -> Result<(), SinkError> {
         let url = self.url.as_ref().map_err(SinkError::passing)?;
         let id = delivery.id.to_string();
-        let post = net::CLIENT.post(url).header("idempotency-key", &id).header("webhook-id", &id);
+        let post = net::client().post(url).header("idempotency-key", &id).header("webhook-id", &id);
         net::call((self.compose)(post, delivery)).await.map(drop)
     }
 
     /// Asks for the head of the host's front page. Any answer shows that it is there.
     async fn reach(&self) -> Result<String, String> {
         let front = Url::parse(self.url.as_ref()?).and_then(|url| url.join("/")).map_err(|error| error.to_string())?;
-        net::CLIENT.head(front).timeout(net::TIMEOUT).send().await.map_err(net::describe)?;
+        net::client().head(front).timeout(net::TIMEOUT).send().await.map_err(net::describe)?;
         Ok("its host answers; `tickd alerts test` sends it a message".into())
     }
 }

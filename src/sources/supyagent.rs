@@ -33,7 +33,7 @@ fn request(workspace: &Workspace, method: Method, path: &[&str]) -> Result<Reque
     let wrong = || "SUPYAGENT_SERVICE_URL is not a web address".to_owned();
     let mut url = Url::parse(base).map_err(|_| wrong())?;
     url.path_segments_mut().map_err(|()| wrong())?.pop_if_empty().extend(["api", "v1", "inbox"]).extend(path);
-    Ok(net::CLIENT.request(method, url).bearer_auth(workspace.secrets.get(KEY).ok_or(format!("{KEY} is not set"))?))
+    Ok(net::client().request(method, url).bearer_auth(workspace.secrets.get(KEY).ok_or(format!("{KEY} is not set"))?))
 }
 
 fn item(remote: &Value) -> Option<Item> {

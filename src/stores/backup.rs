@@ -14,7 +14,7 @@ use serde_json::{json, value::RawValue};
 use tempfile::NamedTempFile;
 use tickd_actors::{
     ports::store::{Change, Commit, Exported, Scan, Store},
-    records::{Checkpoint, Kind, Row},
+    records::{Checkpoint, Damaged, Kind, Row},
 };
 use tokio::sync::mpsc;
 
@@ -27,9 +27,13 @@ const RESTORING: &str = "restoring";
 const LONGEST_STALL: Duration = Duration::from_secs(30);
 
 /// Lines of a backup, as of one instant. If the store fails, they end without the trailer.
-pub fn write(store: Arc<dyn Store>) -> mpsc::Receiver<String> {
+/// `place` is held for as long as the snapshot is.
+pub fn write(store: Arc<dyn Store>, place: impl Send + 'static) -> mpsc::Receiver<String> {
     let (lines, out) = mpsc::channel(64);
-    tokio::spawn(async move { send_lines(&*store, lines).await });
+    tokio::spawn(async move {
+        let _place = place;
+        send_lines(&*store, lines).await
+    });
     out
 }
 
@@ -40,8 +44,8 @@ async fn send_lines(store: &dyn Store, lines: mpsc::Sender<String>) -> Result<()
     let format = async {
         let mut count = 0u64;
         send(format!("{}\n", json!({"tickdBackup": store.format()}))).await?;
-        while let Some(Exported { kind, id, value }) = exported.recv().await {
-            if !TRANSIENT.contains(&kind) {
+        while let Some(record) = exported.recv().await {
+            for Exported { kind, id, value } in to_keep(record, store.format()) {
                 count += 1;
                 send(format!("{{\"kind\":{},\"id\":{},\"value\":{value}}}\n", json!(kind), json!(id))).await?;
             }
@@ -50,6 +54,28 @@ async fn send_lines(store: &dyn Store, lines: mpsc::Sender<String>) -> Result<()
     };
     let ((), count) = tokio::try_join!(export, format)?;
     Ok(send(format!("{}\n", json!({"records": count}))).await?)
+}
+
+/// A damaged record is set aside, as a read would have done. A format with no place for that has to do without it.
+fn to_keep(record: Exported, format: u64) -> Vec<Exported> {
+    if TRANSIENT.contains(&record.kind) {
+        return Vec::new();
+    }
+    if record.kind.row(&record.id, &record.value).is_ok() {
+        return vec![record];
+    }
+    tracing::warn!(
+        "the record {} among the {} is damaged, so a restore will be without it",
+        record.id,
+        record.kind.table()
+    );
+    if format < Kind::Damaged.since() {
+        return Vec::new();
+    }
+    let damaged = Damaged::new(record.kind, &record.id, &record.value, jiff::Timestamp::now());
+    let stand_in = damaged.stand_in().map(|step| (Kind::Step, Row::of(&step)));
+    let rows = stand_in.into_iter().chain([(Kind::Damaged, Row::of(&damaged))]);
+    rows.map(|(kind, row)| Exported { kind, id: row.id, value: row.value }).collect()
 }
 
 /// A backup that is being written. It gets its name only when it is whole and has been read back.

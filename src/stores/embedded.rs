@@ -1,6 +1,6 @@
 //! The default store: one redb file, one writer thread, and one sync for all the commits that are waiting.
 //!
-//! Each kind has a table from id to `version ␟ index ␟ ... ⏎ JSON`, and another from index to id.
+//! Each kind has a table from id to packed row, and another from index to id.
 
 use std::{
     fs::{self, File},
@@ -8,7 +8,6 @@ use std::{
     os::unix::fs::OpenOptionsExt,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
-    str::Split,
     sync::{Arc, LazyLock, OnceLock, RwLock},
     thread::JoinHandle,
 };
@@ -26,13 +25,15 @@ use tickd_actors::{
 };
 use tokio::sync::mpsc;
 
-use super::writer::{self, Pending};
+use super::{
+    packing::{pack, unpack, value_of},
+    writer::{self, Pending},
+};
 
 /// Commits that share one transaction and one sync.
 const MAX_BATCH: usize = 1024;
 const CACHE_BYTES: usize = 24 << 20;
 const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
-const SEPARATOR: char = '\u{1f}';
 
 type Bytes = &'static [u8];
 /// To one commit of a batch that was written.
@@ -46,19 +47,6 @@ fn indexes(kind: Kind) -> TableDefinition<'static, Bytes, Bytes> {
     static NAMES: LazyLock<Vec<String>> =
         LazyLock::new(|| Kind::ALL.iter().map(|kind| format!("{}_listings", kind.table())).collect());
     TableDefinition::new(&NAMES[kind as usize])
-}
-
-struct Unpacked<'a> {
-    version: u64,
-    indexes: Split<'a, char>,
-    json: &'a str,
-}
-
-fn unpack(stored: &[u8]) -> Result<Unpacked<'_>> {
-    let (head, json) = str::from_utf8(stored)?.split_once('\n').context("a row has no header")?;
-    let mut indexes = head.split(SEPARATOR);
-    let version = indexes.next().unwrap_or_default().parse()?;
-    Ok(Unpacked { version, indexes, json })
 }
 
 /// A store of an older format has no tables for the kinds that came after it, and so no such records.
@@ -244,7 +232,11 @@ impl<'t> Tables<'t> {
 
     fn counters(&mut self, id: &str) -> Result<Counters> {
         let stored = self.of(Kind::Counters)?.records.get(id.as_bytes())?;
-        stored.map_or(Ok(Counters::default()), |stored| Ok(serde_json::from_str(unpack(stored.value())?.json)?))
+        let Some(stored) = stored else { return Ok(Counters::default()) };
+        Ok(serde_json::from_str(&value_of(stored.value())).unwrap_or_else(|_| {
+            tracing::warn!("the count {id} was damaged, and starts again from zero");
+            Counters::default()
+        }))
     }
 
     fn apply(&mut self, commit: &Commit) -> Result<Answer> {
@@ -253,7 +245,8 @@ impl<'t> Tables<'t> {
                 Condition::AtMost(id, most) => self.counters(id)?.within(*most),
                 Condition::Version(kind, id, version) => {
                     let stored = self.of(*kind)?.records.get(id.as_bytes())?;
-                    stored.map(|stored| unpack(stored.value()).map(|row| row.version)).transpose()? == *version
+                    // No writer expects this version, so each reads again and finds the damage.
+                    stored.map(|stored| unpack(stored.value()).map_or(u64::MAX, |row| row.version)) == *version
                 }
             };
             if !holds {
@@ -285,29 +278,35 @@ impl<'t> Tables<'t> {
 
 impl KindTables<'_> {
     fn put(&mut self, row: &Row) -> Result<()> {
-        let mut packed = row.version.to_string();
-        row.indexes.iter().for_each(|index| packed.extend([SEPARATOR].into_iter().chain(index.chars())));
-        packed.extend(["\n", &row.value]);
-        let old = self.records.insert(row.id.as_bytes(), packed.as_bytes())?;
-        let before: Vec<&str> =
-            old.as_ref().map(|old| unpack(old.value())).transpose()?.into_iter().flat_map(|old| old.indexes).collect();
+        let id = row.id.as_bytes();
+        let old = self.records.insert(id, pack(row).as_bytes())?;
+        let before = indexes_of(&mut self.indexes, id, old.as_ref().map(|old| old.value()))?;
         for gone in before.iter().filter(|index| !row.indexes.iter().any(|kept| kept == *index)) {
             self.indexes.remove(gone.as_bytes())?;
         }
         for new in row.indexes.iter().filter(|index| !before.contains(&index.as_str())) {
-            self.indexes.insert(new.as_bytes(), row.id.as_bytes())?;
+            self.indexes.insert(new.as_bytes(), id)?;
         }
         Ok(())
     }
 
     fn delete(&mut self, id: &[u8]) -> Result<()> {
-        if let Some(old) = self.records.remove(id)? {
-            for index in unpack(old.value())?.indexes {
-                self.indexes.remove(index.as_bytes())?;
-            }
+        let old = self.records.remove(id)?;
+        for index in indexes_of(&mut self.indexes, id, old.as_ref().map(|old| old.value()))? {
+            self.indexes.remove(index.as_bytes())?;
         }
         Ok(())
     }
+}
+
+/// Those that a stored row still has. A damaged one cannot say, so its indexes are searched for and removed.
+fn indexes_of<'a>(indexes: &mut Table<'_, Bytes, Bytes>, id: &[u8], stored: Option<&'a [u8]>) -> Result<Vec<&'a str>> {
+    match stored.map(unpack) {
+        Some(Some(row)) => return Ok(row.indexes.collect()),
+        Some(None) => indexes.retain(|_, owner| owner != id)?,
+        None => {}
+    }
+    Ok(Vec::new())
 }
 
 // Reads are small and mostly cached, so they run where they are called.
@@ -324,7 +323,7 @@ impl Store for Embedded {
     async fn get(&self, kind: Kind, id: &str) -> Result<Option<String>, StoreError> {
         self.shared.read(|read| {
             let Some(table) = open_if_there(&read, records(kind))? else { return Ok(None) };
-            table.get(id.as_bytes())?.map(|stored| Ok(unpack(stored.value())?.json.into())).transpose()
+            Ok(table.get(id.as_bytes())?.map(|stored| value_of(stored.value())))
         })
     }
 
@@ -348,12 +347,14 @@ impl Store for Embedded {
                         Some(open) => open,
                         closed => closed.insert(read.open_table(records(kind))?),
                     };
-                    unpack(values.get(stored.value())?.context("an index has no record")?.value())?.json.to_owned()
+                    // Damage to an id can leave an index that leads nowhere.
+                    let Some(row) = values.get(stored.value())? else { continue };
+                    value_of(row.value())
                 } else {
-                    unpack(stored.value())?.json.to_owned()
+                    value_of(stored.value())
                 };
                 bytes += value.len();
-                rows.push((str::from_utf8(key.value())?.to_owned(), value));
+                rows.push((String::from_utf8_lossy(key.value()).into(), value));
             }
             Ok(rows)
         })
@@ -366,8 +367,8 @@ impl Store for Embedded {
                 let Some(table) = open_if_there(&read, records(*kind))? else { continue };
                 for row in table.iter()? {
                     let (id, stored) = row?;
-                    let id = str::from_utf8(id.value())?.into();
-                    to.blocking_send(Exported { kind: *kind, id, value: unpack(stored.value())?.json.into() })?;
+                    let id = String::from_utf8_lossy(id.value()).into();
+                    to.blocking_send(Exported { kind: *kind, id, value: value_of(stored.value()) })?;
                 }
             }
             Ok(())

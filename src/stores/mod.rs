@@ -3,6 +3,7 @@
 pub mod backup;
 mod embedded;
 mod migrate;
+mod packing;
 mod postgres;
 mod writer;
 

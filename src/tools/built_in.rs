@@ -7,7 +7,10 @@ use serde_json::Value;
 use tickd_actors::ports::{CallContext, Command, CommandExit, Definition, Host, Tool, ToolOutput, ToolSpec};
 use tickd_config::{Agent, BuiltInTool};
 
-use crate::sandbox::{LocalHost, paths::Paths};
+use crate::sandbox::{
+    self, LocalHost,
+    paths::{Access, Paths},
+};
 
 /// The text of a call that went well, or the whole output of any other.
 pub type Done = Result<String, ToolOutput>;
@@ -19,12 +22,17 @@ pub trait BuiltIn: Definition {
         None
     }
 
+    /// What `call` would refuse, beyond arguments of the wrong type.
+    async fn vet(self, _on: Surroundings<'_>) -> Result<(), ToolOutput> {
+        Ok(())
+    }
+
     async fn call(self, on: Surroundings<'_>) -> Done;
 }
 
 #[derive(Clone, Copy)]
 pub struct Surroundings<'a> {
-    pub host: &'a Arc<LocalHost>,
+    pub host: &'a LocalHost,
     pub context: &'a CallContext,
 }
 
@@ -38,6 +46,14 @@ impl Surroundings<'_> {
             return Err(ToolOutput { text: output.report(), error, denial: output.denial });
         }
         Ok(output.report())
+    }
+
+    pub fn may_run(self) -> Result<(), ToolOutput> {
+        sandbox::refusal(&self.context.agent.sandbox).map_or(Ok(()), |why| Err(ToolOutput::error(why)))
+    }
+
+    pub async fn may_reach(self, path: String, needed: Access) -> Result<(), ToolOutput> {
+        self.with_files(move |paths| paths.check(&path, needed).map(|_| String::new())).await.map(drop)
     }
 
     /// On a thread that may block.
@@ -63,7 +79,7 @@ pub struct Entry {
     pub listed: BuiltInTool,
     pub(super) spec: fn() -> ToolSpec,
     pub(super) caveat: fn(&Agent) -> Option<&'static str>,
-    pub(super) make: fn(ToolSpec, Arc<LocalHost>) -> Arc<dyn Tool>,
+    pub(super) make: fn(ToolSpec, LocalHost) -> Arc<dyn Tool>,
 }
 
 impl Entry {
@@ -79,7 +95,7 @@ impl Entry {
 
 struct Ready<T> {
     spec: ToolSpec,
-    host: Arc<LocalHost>,
+    host: LocalHost,
     arguments: PhantomData<fn() -> T>,
 }
 
@@ -87,6 +103,10 @@ struct Ready<T> {
 impl<T: BuiltIn> Tool for Ready<T> {
     fn spec(&self) -> &ToolSpec {
         &self.spec
+    }
+
+    async fn vet(&self, context: &CallContext, arguments: &Value) -> Result<(), ToolOutput> {
+        T::parse(arguments)?.vet(Surroundings { host: &self.host, context }).await
     }
 
     async fn call(&self, context: &CallContext, arguments: &Value) -> ToolOutput {

@@ -1,7 +1,5 @@
 //! A command that an agent's own file makes a tool of.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 use tickd_actors::ports::{CallContext, Command, Effect, Tool, ToolOutput, ToolSpec};
@@ -12,12 +10,12 @@ use crate::sandbox::LocalHost;
 
 pub struct Custom {
     spec: ToolSpec,
-    host: Arc<LocalHost>,
+    host: LocalHost,
     definition: CustomTool,
 }
 
 impl Custom {
-    pub fn new(host: Arc<LocalHost>, name: &str, definition: &CustomTool) -> Self {
+    pub fn new(host: LocalHost, name: &str, definition: &CustomTool) -> Self {
         let mut properties = Map::new();
         for (parameter, about) in &definition.parameters {
             let mut schema = json!({"type": "string"});
@@ -37,6 +35,15 @@ impl Custom {
         };
         Self { spec, host, definition: definition.clone() }
     }
+
+    fn command(&self, arguments: &Value) -> Result<Command, ToolOutput> {
+        Ok(Command {
+            argv: self.definition.argv(arguments).map_err(ToolOutput::bad_arguments)?,
+            stdin: self.definition.stdin(arguments).map_err(ToolOutput::bad_arguments)?,
+            credentials: self.definition.credentials.clone(),
+            timeout: None,
+        })
+    }
 }
 
 #[async_trait]
@@ -45,12 +52,15 @@ impl Tool for Custom {
         &self.spec
     }
 
+    async fn vet(&self, context: &CallContext, arguments: &Value) -> Result<(), ToolOutput> {
+        self.command(arguments)?;
+        Surroundings { host: &self.host, context }.may_run()
+    }
+
     async fn call(&self, context: &CallContext, arguments: &Value) -> ToolOutput {
-        let argv = match self.definition.argv(arguments) {
-            Ok(argv) => argv,
-            Err(wrong) => return ToolOutput::bad_arguments(wrong),
-        };
-        let command = Command { argv, credentials: self.definition.credentials.clone(), ..Command::default() };
-        output_of(Surroundings { host: &self.host, context }.run(command).await)
+        match self.command(arguments) {
+            Ok(command) => output_of(Surroundings { host: &self.host, context }.run(command).await),
+            Err(wrong) => wrong,
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use async_trait::async_trait;
@@ -39,6 +39,10 @@ impl Definition for ReadFile {
 
 #[async_trait]
 impl BuiltIn for ReadFile {
+    async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
+        on.may_reach(self.path, Access::Read).await
+    }
+
     async fn call(self, on: Surroundings<'_>) -> Done {
         on.with_files(move |paths| self.run(paths)).await
     }
@@ -85,6 +89,10 @@ impl Definition for WriteFile {
 
 #[async_trait]
 impl BuiltIn for WriteFile {
+    async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
+        on.may_reach(self.path, Access::Write).await
+    }
+
     async fn call(self, on: Surroundings<'_>) -> Done {
         on.with_files(move |paths| self.run(paths)).await
     }
@@ -121,13 +129,29 @@ impl Definition for EditFile {
 
 #[async_trait]
 impl BuiltIn for EditFile {
+    async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
+        on.with_files(move |paths| self.edited(paths).map(|edited| edited.text)).await.map(drop)
+    }
+
     async fn call(self, on: Surroundings<'_>) -> Done {
         on.with_files(move |paths| self.run(paths)).await
     }
 }
 
+struct Edited {
+    real: PathBuf,
+    file: File,
+    text: String,
+}
+
 impl EditFile {
     fn run(self, paths: &Paths) -> Done {
+        let Edited { real, file, text } = self.edited(paths)?;
+        save(paths, &real, Some(&file), &text)?;
+        Ok("Edited.".into())
+    }
+
+    fn edited(self, paths: &Paths) -> Result<Edited, ToolOutput> {
         let Self { path, old_text, new_text } = self;
         let real = paths.check(&path, Access::Write)?;
         let mut file = open(&real, OFlags::RDWR)?;
@@ -143,8 +167,7 @@ impl EditFile {
                 "`old_text` occurs {found} times, and must occur once. Nothing was changed."
             )));
         }
-        save(paths, &real, Some(&file), &text.replace(&old_text, &new_text))?;
-        Ok("Edited.".into())
+        Ok(Edited { real, file, text: text.replace(&old_text, &new_text) })
     }
 }
 

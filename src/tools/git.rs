@@ -115,17 +115,28 @@ impl Definition for Commit {
 
 #[async_trait]
 impl BuiltIn for Commit {
+    async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
+        self.command()?;
+        on.may_run()
+    }
+
     async fn call(self, on: Surroundings<'_>) -> Done {
+        on.run(self.command()?).await
+    }
+}
+
+impl Commit {
+    fn command(self) -> Result<Command, ToolOutput> {
         let message = self.message.0.ok_or(ToolOutput::bad_arguments("`message` must be given, as text"))?;
         let files = self.files.unwrap_or_default();
         if files.is_empty() {
-            return on.run(git(&["commit", "--all", "--message", &message])).await;
+            return Ok(git(&["commit", "--all", "--message", &message]));
         }
         // The script is fixed. The model's words reach it only as positional parameters.
         let mut command = Command::shell(r#"git add -- "${@:2}" && git commit --message "$1" -- "${@:2}""#);
         command.argv.extend([Self::NAME.into(), message]);
         command.argv.extend(files);
-        on.run(command).await
+        Ok(command)
     }
 }
 
@@ -146,13 +157,24 @@ impl Definition for Branch {
 
 #[async_trait]
 impl BuiltIn for Branch {
+    async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
+        self.command()?;
+        on.may_run()
+    }
+
     async fn call(self, on: Surroundings<'_>) -> Done {
+        on.run(self.command()?).await
+    }
+}
+
+impl Branch {
+    fn command(self) -> Result<Command, ToolOutput> {
         let command = match (self.action.as_deref().unwrap_or("list"), operand("name", &self.name)?) {
             ("list", _) => git(&["branch", "--all"]),
             ("create", Some(name)) => git(&["switch", "--create", name]),
             ("switch", Some(name)) => git(&["switch", name]),
             _ => return Err(ToolOutput::bad_arguments("`action` is list, or create or switch with a `name`")),
         };
-        on.run(command).await
+        Ok(command)
     }
 }

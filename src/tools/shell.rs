@@ -28,14 +28,25 @@ impl Definition for Bash {
 
 #[async_trait]
 impl BuiltIn for Bash {
+    async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
+        self.command()?;
+        on.may_run()
+    }
+
     fn caveat(agent: &Agent) -> Option<&'static str> {
-        let sees_host = agent.sandbox.host_processes || sandbox::level(agent) != Level::Full;
+        let sees_host = agent.sandbox.host_processes || sandbox::level(&agent.sandbox) != Level::Full;
         if sees_host { None } else { Some("ps cannot see the host.") }
     }
 
     async fn call(self, on: Surroundings<'_>) -> Done {
+        on.run(self.command()?).await
+    }
+}
+
+impl Bash {
+    fn command(self) -> Result<Command, ToolOutput> {
         let script = self.command.0.ok_or(ToolOutput::bad_arguments("`command` must be given, as text"))?;
         let timeout = self.timeout.filter(|seconds| *seconds > 0).map(Duration::from_secs);
-        on.run(Command { timeout, ..Command::shell(&script) }).await
+        Ok(Command { timeout, ..Command::shell(&script) })
     }
 }

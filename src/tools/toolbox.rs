@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tickd_actors::ports::{CallContext, Tool, Toolbox};
-use tickd_config::Permissions;
+use tickd_actors::ports::{CallContext, Outage, Tool, Toolbox};
+use tickd_config::{Permissions, Workspace};
 
 use super::{Entry, custom::Custom, mcp};
 use crate::sandbox::LocalHost;
 
 pub struct Tools {
-    host: Arc<LocalHost>,
+    host: LocalHost,
     /// Each with the tool as it is for an agent that needs no caveat.
     built_in: Vec<(&'static Entry, Arc<dyn Tool>)>,
     mcp: mcp::Servers,
 }
 
 impl Tools {
-    pub fn new(host: Arc<LocalHost>, entries: &'static [Entry]) -> Self {
+    pub fn new(host: LocalHost, entries: &'static [Entry]) -> Self {
         let built_in = entries.iter().map(|entry| (entry, (entry.make)((entry.spec)(), host.clone()))).collect();
-        Self { host, built_in, mcp: mcp::Servers::default() }
+        Self { mcp: mcp::Servers::new(host.clone()), host, built_in }
     }
 }
 
@@ -43,5 +43,17 @@ impl Toolbox for Tools {
             tools.extend(self.mcp.tools(&context.workspace, name).await?);
         }
         Ok(tools)
+    }
+
+    fn edition(&self) -> u64 {
+        self.mcp.edition()
+    }
+
+    async fn tend(&self, workspace: Arc<Workspace>) {
+        self.mcp.tend(&workspace).await;
+    }
+
+    fn outages(&self) -> Vec<Outage> {
+        self.mcp.outages()
     }
 }

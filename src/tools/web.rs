@@ -36,6 +36,10 @@ impl Definition for WebFetch {
 
 #[async_trait]
 impl BuiltIn for WebFetch {
+    async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
+        in_time(route(&parse(&self.url)?, &on.context.agent.sandbox.private_hosts)).await.map(drop)
+    }
+
     async fn call(self, on: Surroundings<'_>) -> Done {
         let request = HttpRequest { url: self.url, method: None, headers: None, body: None };
         in_time(fetch(request, Shown::AsPage, &on.context.agent.sandbox.private_hosts)).await
@@ -61,6 +65,10 @@ impl Definition for HttpRequest {
 
 #[async_trait]
 impl BuiltIn for HttpRequest {
+    async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
+        in_time(route(&parse(&self.url)?, &on.context.agent.sandbox.private_hosts)).await.map(drop)
+    }
+
     async fn call(self, on: Surroundings<'_>) -> Done {
         in_time(fetch(self, Shown::AsItCame, &on.context.agent.sandbox.private_hosts)).await
     }
@@ -72,17 +80,35 @@ enum Shown {
     AsItCame,
 }
 
-/// The addresses that were checked. The request goes to these, so a second answer from DNS changes nothing.
-async fn permitted_addresses(url: &Url, private_hosts: &[String]) -> Result<Vec<SocketAddr>, ToolOutput> {
+enum Route {
+    /// To the addresses that were checked, so that a second answer from DNS changes nothing.
+    Direct(Vec<SocketAddr>),
+    /// Likewise, unless a proxy is set, which looks the name up itself.
+    Outside(Vec<SocketAddr>),
+}
+
+fn parse(url: &str) -> Result<Url, ToolOutput> {
+    Url::parse(url.trim()).map_err(|error| ToolOutput::error(format!("Bad URL: {error}")))
+}
+
+async fn route(url: &Url, private_hosts: &[String]) -> Result<Route, ToolOutput> {
     let target = url.host_str().zip(url.port_or_known_default()).filter(|_| ["http", "https"].contains(&url.scheme()));
     let (host, port) = target.ok_or(ToolOutput::error("Only http:// and https:// addresses can be fetched."))?;
     let bare = host.trim_matches(['[', ']']);
-    let addresses: Vec<_> = tokio::net::lookup_host((bare, port)).await?.collect();
     let listed = private_hosts
         .iter()
         .any(|entry| [host, bare, &format!("{host}:{port}")].iter().any(|name| entry.eq_ignore_ascii_case(name)));
-    if listed || addresses.iter().all(|address| net::is_public(address.ip())) {
-        return Ok(addresses);
+    let addresses = match tokio::net::lookup_host((bare, port)).await {
+        Ok(found) => Vec::from_iter(found),
+        // Behind a proxy, this machine may know no outside name.
+        Err(_) if listed => Vec::new(),
+        Err(error) => return Err(ToolOutput::error(format!("{host} cannot be looked up: {error}"))),
+    };
+    if addresses.iter().all(|address| net::is_public(address.ip())) {
+        return Ok(Route::Outside(addresses));
+    }
+    if listed {
+        return Ok(Route::Direct(addresses));
     }
     Err(ToolOutput::denied(format!(
         "Denied: {host} is a private or local address; `sandbox.private_hosts` would allow it."
@@ -94,7 +120,7 @@ fn failed(error: reqwest::Error) -> ToolOutput {
 }
 
 async fn send(mut given: HttpRequest, private_hosts: &[String]) -> Result<Response, ToolOutput> {
-    let mut url = Url::parse(given.url.trim()).map_err(|error| ToolOutput::error(format!("Bad URL: {error}")))?;
+    let mut url = parse(&given.url)?;
     let mut method: Method = given
         .method
         .as_deref()
@@ -103,12 +129,12 @@ async fn send(mut given: HttpRequest, private_hosts: &[String]) -> Result<Respon
         .parse()
         .map_err(|_| ToolOutput::error("Bad method."))?;
     for _ in 0..=MAX_REDIRECTS {
-        let addresses = permitted_addresses(&url, private_hosts).await?;
-        let client = net::builder()
-            .no_proxy()
-            .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
-            .build()
-            .map_err(failed)?;
+        let (builder, addresses) = match route(&url, private_hosts).await? {
+            Route::Direct(addresses) => (net::builder().no_proxy(), addresses),
+            Route::Outside(addresses) => (net::builder(), addresses),
+        };
+        let client =
+            builder.resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses).build().map_err(failed)?;
         let mut request = given
             .headers
             .iter()
@@ -188,7 +214,7 @@ async fn fetch(request: HttpRequest, shown: Shown, private_hosts: &[String]) -> 
     if status.is_success() { Ok(text) } else { Err(ToolOutput::error(text)) }
 }
 
-async fn in_time(work: impl Future<Output = Done>) -> Done {
+async fn in_time<T>(work: impl Future<Output = Result<T, ToolOutput>>) -> Result<T, ToolOutput> {
     tokio::time::timeout(TIMEOUT, work).await.map_err(|_| ToolOutput::error("No complete answer in 30 seconds."))?
 }
 

@@ -17,6 +17,11 @@ while read -r line; do
       reply "\"result\":{\"tools\":[$more$(tool greet),$(tool see.env),$(tool see/env),$(tool refuse),$(tool die),$bare]}" ;;
     *'"greet"'*) [[ $line =~ \"who\":\"([a-z]+)\" ]]; text "hello ${BASH_REMATCH[1]}" ;;
     *'"see.env"'*) text "$COLOUR $KIT_KEY ${OPENAI_API_KEY-withheld}" ;;
+    *'"more0"'*)
+      MORE_TOOLS=2
+      echo '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}'
+      text "there is more" ;;
+    *'"more1"'*) text "$(cat .env; touch ../outside) $(touch inside && echo wrote)" ;;
     *'"refuse"'*) text "not today" true ;;
     *'"die"'*) exit 1 ;;
     *) reply '"error":{"code":-32601,"message":"no such method"}' ;;

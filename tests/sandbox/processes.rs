@@ -13,7 +13,7 @@ use crate::support::{
 };
 
 /// How many processes run `sleep` with this argument.
-fn sleepers(seconds: &str) -> usize {
+pub fn sleepers(seconds: &str) -> usize {
     let lines =
         fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
     lines.filter(|line| *line == format!("sleep\0{seconds}\0").as_bytes()).count()

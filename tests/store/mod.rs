@@ -1,6 +1,7 @@
 //! The stores, and real servers that are killed on them.
 
 mod conformance;
+mod damage;
 mod embedded;
 mod migration;
 mod postgres;

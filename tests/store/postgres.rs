@@ -222,9 +222,65 @@ async fn tls_to_the_database_is_verified() {
     let (database, mock) = (Postgres::start(), noting().await);
     let authority = database.require_tls();
     database.control("restart");
-    let mut site = Site::new(&mock);
+    let site = Site::new(&mock);
     site.agent("a", "").write("tickd.yaml", format!("store: {}?sslmode=require", database.url()));
     assert_has(site.run(&["status"]).await.err, "certificate");
-    site.set("SSL_CERT_FILE", authority.to_str().unwrap());
+    // The certificate is for 127.0.0.1 alone.
+    let by_name = database.url().replace("127.0.0.1", "localhost");
+    let own = authority.with_file_name("data/server.crt");
+    let stranger = authority.with_file_name("stranger.crt");
+    for (url, mode, root, works) in [
+        (&database.url(), "verify-full", &authority, true),
+        (&by_name, "verify-full", &authority, false),
+        (&by_name, "verify-ca", &authority, true),
+        (&by_name, "require", &own, true),
+        (&by_name, "verify-ca", &stranger, false),
+    ] {
+        let store = format!("{url}?sslmode={mode}&application_name=x&sslrootcert={}", root.display());
+        let ran = site.command(&["status"]).env("TICKD_STORE", &store).output().await.unwrap();
+        assert_eq!(ran.status.success(), works, "{store}: {}", String::from_utf8_lossy(&ran.stderr));
+    }
+    let as_client = format!(
+        "{}?sslrootcert={}",
+        database.url().trim_end_matches("postgres").to_owned() + "template1",
+        authority.display()
+    );
+    let key = format!("&sslcert={}&sslkey={}", own.display(), own.with_extension("key").display());
+    for (store, works) in [(as_client.clone(), false), (as_client + &key, true)] {
+        assert_eq!(site.command(&["status"]).env("TICKD_STORE", store).output().await.unwrap().status.success(), works);
+    }
+    site.write(".env", format!("SSL_CERT_FILE={}", authority.display()));
     assert_eq!(site.start().await.tick("a").await["status"], "succeeded");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL's programs"]
+async fn ten_thousand_slots_at_once_cost_no_lease() {
+    let database = Postgres::start();
+    let mock = Mock::script(Vec::new()).await;
+    let mut site = Site::new(&mock);
+    site.set("TICKD_STORE", &database.url());
+    for n in 0..10_000 {
+        site.agent(&format!("idle{n}"), "schedule: {interval: 1d}");
+    }
+    site.write(
+        "agents/a.yaml",
+        "type: daemon\nschedule: {interval: 1d}\ncommand: touch began; until [ -e end ]; do sleep 0.1; done",
+    );
+    let server = site.start().await;
+    for reached in [1000, 2500, 4000, 5500, 7000, 8500, 10_000] {
+        let ticks = async || {
+            let metrics = server.request(Method::GET, "/metrics").send().await.ok()?.text().await.ok()?;
+            metrics
+                .lines()
+                .find_map(|line| line.strip_prefix(r#"tickd_ticks_total{status="idle"} "#))?
+                .parse::<u32>()
+                .ok()
+        };
+        until("more have ticked", async || ticks().await.filter(|count| *count >= reached)).await;
+    }
+    assert!(site.root.join("began").exists());
+    site.write("end", "");
+    let job = server.list("/sessions?agent=a", "sessions").await.remove(0);
+    assert_eq!(server.ended(job["id"].as_str().unwrap()).await["status"], "succeeded");
 }

@@ -31,6 +31,7 @@ pub struct Facts {
     pub sink_refuses: Option<&'static str>,
     /// The next this many model calls panic.
     pub model_panics: u32,
+    pub extraction_panics: u32,
     /// The next this many commands panic after their effect.
     pub command_panics: u32,
     /// The first message of each model call.
@@ -115,7 +116,8 @@ impl Model for Outside {
     async fn complete(&self, _: &Workspace, request: Request<'_>) -> Result<Reply, ModelError> {
         let Message::User(prompt) = &request.messages[0] else { panic!("a conversation starts with the user") };
         self.facts().prompts.push(prompt.to_string());
-        if spend(&mut self.facts().model_panics) {
+        let is_extraction = prompt.starts_with("Known:");
+        if is_extraction && spend(&mut self.facts().extraction_panics) || spend(&mut self.facts().model_panics) {
             std::panic::resume_unwind(Box::new("an injected panic"));
         }
         if self.facts().provider_down {
@@ -199,6 +201,10 @@ impl Host for Outside {
         }
     }
 
+    fn printed(&self, _: Uuid) -> Option<String> {
+        None
+    }
+
     async fn wait_until_gone(&self, _: Uuid) {}
 
     async fn release(&self, _: Uuid) {}
@@ -223,7 +229,7 @@ impl Tool for Outside {
     }
 
     async fn call(&self, context: &CallContext, arguments: &Value) -> ToolOutput {
-        ToolOutput::ok(self.run(context, Command::shell(arguments["command"].as_str().unwrap())).await.report())
+        ToolOutput::ok(Host::run(self, context, Command::shell(arguments["command"].as_str().unwrap())).await.report())
     }
 }
 
@@ -258,8 +264,12 @@ impl Sink for Outside {
 }
 
 #[async_trait]
-impl Listener for Outside {
-    async fn serve(&self) -> io::Error {
+impl Service for Outside {
+    fn name(&self) -> &'static str {
+        "gateway"
+    }
+
+    async fn run(&self) -> io::Error {
         self.facts().listens += 1;
         std::future::pending().await
     }

@@ -40,13 +40,16 @@ impl Postgres {
         self.run("pg_ctl", &[action, "--wait", "--mode=immediate", "--log=log", "-o", &options]);
     }
 
-    /// Turns TLS on from the next start, and returns the certificate of the authority that vouches for it.
+    /// Turns TLS on from the next start, and returns the certificate of the authority that vouches for it. The
+    /// database `template1` then wants a client's certificate too.
     pub fn require_tls(&self) -> PathBuf {
         let script = "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1' \
             && $new -subj /CN=test -keyout ca.key -out ca.crt \
             && $new -subj /CN=db -CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
                     -keyout data/server.key -out data/server.crt \
-            && echo 'ssl = on' >> data/postgresql.conf && echo 'hostssl all all 127.0.0.1/32 trust' > data/pg_hba.conf";
+            && $new -subj /CN=stranger -keyout stranger.key -out stranger.crt \
+            && echo \"ssl = on\nssl_ca_file = '../ca.crt'\" >> data/postgresql.conf \
+            && echo 'hostssl template1 all all trust clientcert=verify-ca\nhostssl all all all trust' > data/pg_hba.conf";
         assert!(self.command("/bin/sh".into()).args(["-c", script]).output().unwrap().status.success());
         self.folder.path().join("ca.crt")
     }

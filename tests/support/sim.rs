@@ -87,7 +87,7 @@ impl Sim {
         let connection = self.disk.connect();
         let ports = Ports { store: connection.clone(), clock: port(), model: port(), host: port(), toolbox: port() };
         let handle = Handle::new(ports, workspace, Role::Server);
-        let tree = handle.start(Some(port())).await.unwrap();
+        let tree = handle.start(vec![port()]).await.unwrap();
         self.processes[self.seat] = Some(Process { handle, tree, connection });
     }
 
@@ -110,7 +110,7 @@ impl Sim {
         let mut settling = Settling::new(Instant::now());
         workspace.reload_agents(&mut settling);
         let mut much_later = settling.at(Instant::now() + Duration::from_secs(60));
-        self.tree().reload(workspace.reload_agents(&mut much_later)).await;
+        self.handle().reload(workspace.reload_agents(&mut much_later)).await;
     }
 
     pub fn handle(&self) -> &Handle {

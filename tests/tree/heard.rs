@@ -91,3 +91,19 @@ async fn a_precheck_that_a_kill_cut_off_wakes_no_model() {
     assert_eq!(sim.history("a").await, [(Idle, 1)]);
     assert!(sim.outside.facts().prompts.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_a_removal_cancels_is_told_once() {
+    let careful = "model: openai/work-0\ntools: {ask: [bash]}\nschedule: {conflict_policy: queue}";
+    let sim = Sim::start("", &[("a", careful), ("idle", "")]).await;
+    for _ in 0..3 {
+        sim.trigger("a").await;
+    }
+    pass("1s").await;
+    sim.define("a", None);
+    sim.define("idle", None);
+    sim.reload().await;
+    pass("3h").await;
+    assert_eq!(sim.alerts().await[1..], [("agent_removed".into(), Opened)]);
+    assert!(sim.outside.facts().sent[1].notification.text.contains("3 session(s) that waited are cancelled"));
+}

@@ -3,6 +3,7 @@
 mod heard;
 mod limits;
 mod policies;
+mod queue;
 mod resume;
 mod simulation;
 mod slots;

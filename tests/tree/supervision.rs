@@ -16,7 +16,7 @@ fn crash(sim: &Sim, name: &str) {
 
 #[tokio::test(start_paused = true)]
 async fn each_kind_of_actor_is_restarted_alone_and_its_successor_is_found() {
-    for victim in ["admission", "memory", "inbox", "alerts", "retention", "gateway", "a"] {
+    for victim in ["admission", "memory", "inbox", "alerts", "retention", "tools", "gateway", "a"] {
         let sim =
             Sim::start("", &[AGENTS[0], AGENTS[1], ("failing", "model: openai/hang\nlimits: {max_duration: 1s}")])
                 .await;
@@ -105,4 +105,15 @@ async fn a_full_disk_is_told_from_memory_and_the_tick_goes_on_afterwards() {
         facts.sent.iter().map(|delivery| delivery.notification.kind.word()).collect::<Vec<_>>(),
         ["alert", "recovery"]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_in_an_actors_background_work_restarts_that_actor() {
+    let sim = Sim::start("", &[("a", "memory: {auto_extract: true, extraction_threshold: 1}")]).await;
+    sim.outside.facts().extraction_panics = 1;
+    sim.trigger("a").await;
+    pass("1s").await;
+    let restarted = sim.handle().shared_actors().into_iter().filter(|actor| actor.restarts > 0);
+    assert_eq!(Vec::from_iter(restarted.map(|actor| actor.name)), ["memory"]);
+    assert_eq!(sim.outside.facts().prompts.iter().filter(|prompt| prompt.starts_with("Known:")).count(), 2);
 }

@@ -8,6 +8,7 @@ use super::{
     Supervisor,
     converse::Hands,
     offer::{Admitted, Implementation, Offered, admit, refused_call},
+    printing::Finished,
     run::Run,
     tools::Listed,
 };
@@ -54,7 +55,10 @@ impl Hands for Live<'_> {
             Err(refused) => return run.answer(refused).await,
         };
         if tool.needs_approval && state == CallState::Fresh {
-            return run.ask_for_approval(call, arguments).await;
+            return match tool.vet(&run.assignment.context, &arguments).await {
+                Ok(()) => run.ask_for_approval(call, arguments).await,
+                Err(objection) => run.answer(refused_call(objection.text, objection.denial)).await,
+            };
         }
         tracing::debug!(
             "{}({})",
@@ -84,13 +88,19 @@ impl Hands for Live<'_> {
 impl Run<'_> {
     async fn call_outside(&mut self, tool: &dyn Tool, arguments: &Value) -> Result<(), Interrupt> {
         self.take_any_permit().await;
-        if tool.spec().effect == Effect::External {
+        let is_marked = tool.spec().effect == Effect::External;
+        if is_marked {
             self.append(Entry::Began(Stage::Tool)).await?;
         }
         self.assignment.context.time_for_a_call = checks::time_for_a_call(self.time_left());
-        let output = tool.call(&self.assignment.context, arguments).await;
+        let call = tool.call(&self.assignment.context, arguments);
+        let Finished { result: output, with } = if is_marked {
+            self.showing_output(None, call).await?
+        } else {
+            Finished { result: call.await, with: Tx::default() }
+        };
         let own_marker = output.text.contains(Mask::MARKER);
-        self.answer(ToolResult { own_marker, ..output.into() }).await
+        self.try_answer(ToolResult { own_marker, ..output.into() }, with).await.map(drop)
     }
 
     async fn call_in_store(&mut self, tool: &Listed, arguments: &Value) -> Result<(), Interrupt> {

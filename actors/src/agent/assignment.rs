@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tickd_config::{Agent, Profile};
 use tokio::sync::broadcast;
@@ -66,6 +67,8 @@ pub struct Caller {
 pub struct Assignment {
     pub(super) needs: Arc<Needs>,
     pub session: Session,
+    /// When its slot was to fire, if this is its first launch.
+    pub due_at: Option<Timestamp>,
     pub(super) context: CallContext,
     pub(super) fence: Fence,
     pub(super) last_success: Option<Uuid>,
@@ -91,6 +94,7 @@ impl Assignment {
         Box::new(Self {
             needs: needs.clone(),
             session: session.clone(),
+            due_at: None,
             context,
             fence: Fence { session: session.id, attempt: session.attempt },
             last_success: daemon.last_success,

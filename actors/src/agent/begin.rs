@@ -56,7 +56,10 @@ impl Run<'_> {
         let briefing = if self.assignment.session.mode == Mode::Daemon {
             self.brief_tick().await?
         } else {
-            Briefing { topic: journal::first_input(&self.steps).unwrap_or_default().into(), ..Briefing::default() }
+            Briefing {
+                topic: journal::first_input(journal::turn(&self.steps)).unwrap_or_default().into(),
+                ..Briefing::default()
+            }
         };
         let given = prompt::Context {
             notes: &recall(self.needs(), &self.agent, &briefing.topic).await?,
@@ -108,7 +111,9 @@ impl Run<'_> {
         if !self.steps.is_empty() {
             return Ok(self.ledger().events_by_ids(journal::leased(&self.steps).events).await?);
         }
-        let looked = intake::look_at_sources(self.ledger(), &self.needs().requests, &self.agent).await;
+        let needs = self.assignment.needs.clone();
+        let agent = self.agent.clone();
+        let looked = self.without_permit(intake::look_at_sources(&needs.ledger, &needs.requests, &agent)).await;
         let batch = self.lease_batch().await?;
         if let Err(error) = looked {
             self.record_source_failure(error).await?;

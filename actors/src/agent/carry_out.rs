@@ -9,7 +9,8 @@ use crate::{
     messages::{admission::provider_of, permit::Permit},
     ports::{Interrupt, TickExit, Waiting},
     records::{Entry, Outcome, Phase, Reason},
-    rules::phase::Move,
+    rules::{fairness::Urgency, journal, phase::Move},
+    util::time::elapsed,
 };
 
 /// A wait for a permit that is longer than this shows as `queued`.
@@ -24,8 +25,13 @@ pub async fn carry_out(assignment: Box<Assignment>, supervisor: &dyn Supervisor)
 
 async fn first_permit(assignment: &Assignment, supervisor: &dyn Supervisor) -> Result<Permit, Interrupt> {
     let needs = &assignment.needs;
-    let mut granted = std::pin::pin!(needs.admission.acquire(provider_of(&assignment.context.agent)));
-    if !assignment.callers.is_empty() {
+    let agent = &assignment.context.agent;
+    let is_delegate = !assignment.callers.is_empty();
+    let is_resumed = assignment.session.crashes + assignment.session.retries > 0;
+    let urgency = if is_delegate || is_resumed { Urgency::UnderWay } else { Urgency::New };
+    let mut granted = std::pin::pin!(needs.admission.acquire(provider_of(agent), &agent.name, urgency));
+    if is_delegate {
+        assignment.stopwatch.pause();
         return Ok(granted.await);
     }
     if let Ok(permit) = tokio::time::timeout(NOTICEABLE, &mut granted).await {
@@ -47,6 +53,9 @@ async fn work_in_time(
 ) -> Result<Outcome, Interrupt> {
     let needs = assignment.needs.clone();
     let stopwatch = assignment.stopwatch.clone();
+    if let Some(due_at) = assignment.due_at {
+        needs.metrics.lateness.observe(elapsed(due_at, needs.ledger.now()).as_secs_f64());
+    }
     let steps = needs.ledger.journal(assignment.session.id).await?;
     stopwatch.run_from(Duration::from_millis(steps.last().map_or(0, |step| step.elapsed_ms)));
     tracing::debug!("started ({})", assignment.session.trigger);
@@ -67,12 +76,17 @@ async fn work_in_time(
 
 impl Run<'_> {
     async fn work(&mut self, supervisor: &dyn Supervisor) -> Result<Outcome, Interrupt> {
+        if journal::has_lost_a_step(journal::turn(&self.steps)) {
+            return Ok(Outcome::ended(Reason::Crash, "a step of its journal was damaged, so it is not resumed"));
+        }
         let agent = self.agent.clone();
         let options = match &agent.worker {
             Worker::Outside(worker) => return self.hand_to(worker).await,
             Worker::Model(options) => options,
         };
-        if !self.steps.iter().any(|step| matches!(step.entry, Entry::Prompt { .. })) {
+        let has_prompt = self.steps.iter().any(|step| matches!(step.entry, Entry::Prompt { .. }));
+        let turn_begins = self.steps.last().is_some_and(|step| matches!(step.entry, Entry::Input { .. }));
+        if !has_prompt || turn_begins {
             self.begin().await?;
         }
         self.converse(options, &mut Live { supervisor }).await

@@ -1,7 +1,5 @@
 //! The commands of an agent's own file, and workers other than a model.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use tickd_config::Adapter;
 
@@ -13,7 +11,7 @@ use crate::{
     util::text,
 };
 
-const PRECHECK_TIMEOUT: Duration = Duration::from_secs(60);
+/// Of all output but a job's result.
 const OUTPUT_BYTES: usize = 16_000;
 
 struct Bench<'r, 'a> {
@@ -57,35 +55,37 @@ impl Run<'_> {
 
     /// Runs the command, unless a crash has left it begun.
     pub(super) async fn check(&mut self, stage: Stage, command: &str, stdin: String) -> Result<Check, Interrupt> {
-        let check = if Position::of(&self.steps) == Position::Checking(stage) {
-            Check {
-                code: None,
-                unknown: true,
-                ..self.check_of(stage, Output { stdout: UNKNOWN.into(), ..Output::of(CommandExit::Code(0)) })
-            }
-        } else {
-            self.take_any_permit().await;
-            self.append(Entry::Began(stage)).await?;
-            let command = Command {
-                stdin: Some(stdin).filter(|text| !text.is_empty()),
-                timeout: (stage == Stage::Precheck).then_some(PRECHECK_TIMEOUT),
-                ..Command::shell(command)
-            };
-            let output = self.needs().host.run(&self.assignment.context, command).await;
-            self.check_of(stage, output)
+        if Position::of(&self.steps) == Position::Checking(stage) {
+            let notice = Output { stdout: UNKNOWN.into(), ..Output::of(CommandExit::Code(0)) };
+            let check = Check { code: None, unknown: true, ..self.check_of(stage, notice) };
+            self.append(Entry::Checked(check.clone())).await?;
+            return Ok(check);
+        }
+        self.take_any_permit().await;
+        self.append(Entry::Began(stage)).await?;
+        let precheck = self.agent.precheck.as_ref().filter(|_| stage == Stage::Precheck);
+        let line = Command {
+            stdin: Some(stdin).filter(|text| !text.is_empty()),
+            timeout: precheck.map(|precheck| precheck.timeout),
+            ..Command::shell(command)
         };
-        self.append(Entry::Checked(check.clone())).await?;
+        let ran = self.showing_output(Some(command), self.needs().host.run(&self.assignment.context, line)).await?;
+        let check = self.check_of(stage, ran.result);
+        self.try_append(Entry::Checked(check.clone()), ran.with).await?;
         Ok(check)
     }
 
     fn check_of(&self, stage: Stage, output: Output) -> Check {
+        let is_result = stage == Stage::Command && output.exit == CommandExit::Code(0) && !output.overflowed;
+        let most_bytes = if is_result { usize::MAX } else { OUTPUT_BYTES };
         Check {
             stage,
             code: if let CommandExit::Code(code) = output.exit { Some(code) } else { None },
             unknown: output.exit == CommandExit::CutOff,
             printed: !output.stdout.trim().is_empty(),
             complained: !output.stderr.trim().is_empty(),
-            output: text::cut(&self.ledger().workspace().mask.text(&output.report()), OUTPUT_BYTES),
+            output: text::cut(&self.ledger().workspace().mask.text(&output.report()), most_bytes),
+            overflowed: output.overflowed,
             digest: output.digest,
             denial: output.denial,
         }

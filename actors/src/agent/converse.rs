@@ -41,10 +41,16 @@ impl Run<'_> {
         options: &ModelOptions,
         hands: &mut dyn Hands,
     ) -> Result<Outcome, Interrupt> {
-        let tools = offered(self).await?;
-        let names: Vec<_> = tools.iter().map(|tool| tool.spec().name.as_str()).collect();
+        let mut edition = self.needs().toolbox.edition();
+        let mut tools = offered(self).await?;
         loop {
+            let names: Vec<_> = tools.iter().map(|tool| tool.spec().name.as_str()).collect();
             match next(&self.steps, &self.profile.limits, &names, hands.has_postcheck(self)) {
+                Next::Think if edition != self.needs().toolbox.edition() => {
+                    edition = self.needs().toolbox.edition();
+                    // A server that has gone away since costs the model only the calls that it makes to it.
+                    tools = offered(self).await.unwrap_or(tools);
+                }
                 Next::Think => self.think(options, &tools).await?,
                 Next::Act(call, state) => hands.act(self, &call, state, &tools).await?,
                 Next::Tell(text) => self.push(Entry::Notice { text })?,

@@ -59,6 +59,7 @@ impl Run<'_> {
             // The daemon resumes caller and delegate together, and counts it as one crash.
             None => return Err(Interrupt::Crash(format!("its delegate {} crashed", other.name))),
         };
+        let last_words = self.needs().host.printed(self.assignment.context.scope);
         let output = match &outcome {
             Outcome::Succeeded(result) => result.clone(),
             Outcome::NotSucceeded(failure) => {
@@ -68,6 +69,7 @@ impl Run<'_> {
         loop {
             let mut tx = Tx::default();
             let steps = self.ledger().journal(id).await?;
+            self.ledger().keep_last_words(&mut tx, &steps, last_words.as_deref()).await?;
             let ended = self.ledger().end_session(&mut tx, &session, &steps, &outcome).await?;
             self.ledger().store_side_session(&mut tx, other, &ended, &steps).await?;
             let result = ToolResult {
@@ -91,7 +93,8 @@ impl Run<'_> {
     }
 
     fn assignment_for(&self, other: &Arc<Agent>, session: &Session, began_at: Duration) -> Box<Assignment> {
-        let mut assignment = Box::new(Assignment { session: session.clone(), began_at, ..self.assignment.clone() });
+        let mut assignment =
+            Box::new(Assignment { session: session.clone(), due_at: None, began_at, ..self.assignment.clone() });
         let shared = self.assignment.context.secrets().filter(|_| self.agent.share_credentials);
         assignment
             .callers

@@ -13,6 +13,7 @@ pub mod intake;
 mod journal;
 mod model_call;
 mod offer;
+mod printing;
 mod recall;
 pub mod replay;
 mod run;

@@ -10,7 +10,7 @@ use super::{
     tools::{self, Listed, delegate},
 };
 use crate::{
-    ports::{Effect, Tool, ToolSpec},
+    ports::{CallContext, Definition, Effect, Tool, ToolOutput, ToolSpec},
     records::{Call, CallEffect, Failure, Reason, Step, ToolResult},
     rules::journal,
     util::text,
@@ -39,14 +39,25 @@ impl Offered {
             Implementation::Delegate(_, spec) => spec,
         }
     }
+
+    /// So that no person is asked about a call that cannot run.
+    pub async fn vet(&self, context: &CallContext, arguments: &Value) -> Result<(), ToolOutput> {
+        match &self.implementation {
+            Implementation::Outside(tool) => tool.vet(context, arguments).await,
+            Implementation::Store(tool) => (tool.vet)(arguments),
+            Implementation::Delegate(..) => delegate::Delegate::parse(arguments).map(drop),
+        }
+    }
 }
 
 /// The only tools that can be called: a name that is not among them is refused, whatever the model was shown.
-pub(super) async fn offered(run: &Run<'_>) -> Result<Vec<Offered>, Failure> {
-    let context = &run.assignment.context;
-    let permissions = &run.profile.tools;
+pub(super) async fn offered(run: &mut Run<'_>) -> Result<Vec<Offered>, Failure> {
+    let toolbox = run.needs().toolbox.clone();
+    let context = run.assignment.context.clone();
+    let profile = run.profile.clone();
+    let permissions = &profile.tools;
     let has_events = !journal::leased(&run.steps).events.is_empty();
-    let outside = run.needs().toolbox.tools(context, permissions).await;
+    let outside = run.without_permit(toolbox.tools(&context, permissions)).await;
     let outside =
         outside.map_err(|error| Failure::new(Reason::ToolsUnavailable, context.workspace.mask.text(&error)))?;
     let mut candidates =

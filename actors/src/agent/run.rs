@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use tickd_config::{Agent, Profile};
 
 use super::{Assignment, Needs, journal::Journal, profile};
@@ -10,7 +11,7 @@ use crate::{
     messages::{admission::provider_of, permit::Permit},
     ports::{Interrupt, TickExit},
     records::{Entry, Step},
-    rules::{grammar::Position, incidents::NewIncident, journal},
+    rules::{fairness::Urgency, grammar::Position, incidents::NewIncident, journal},
 };
 
 pub(super) struct Run<'a> {
@@ -72,6 +73,11 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Commits records that are no step, under the journal's fence.
+    pub async fn keep_beside(&self, records: Tx) -> Result<(), Interrupt> {
+        Ok(self.journal.append(&[], records).await.map(drop)?)
+    }
+
     pub async fn append(&mut self, entry: Entry) -> Result<(), Interrupt> {
         self.try_append(entry, Tx::default()).await.map(drop)
     }
@@ -85,15 +91,27 @@ impl<'a> Run<'a> {
     pub async fn take_permit(&mut self, provider: &str) {
         if self.permit.as_ref().is_none_or(|permit| permit.provider != provider) {
             self.permit = None;
-            self.permit = Some(self.needs().admission.acquire(provider).await);
+            self.assignment.stopwatch.pause();
+            self.permit = Some(self.needs().admission.acquire(provider, &self.agent.name, Urgency::UnderWay).await);
+            self.assignment.stopwatch.run_from(Duration::ZERO);
         }
     }
 
     /// Holds some permit, for work that calls no model.
     pub async fn take_any_permit(&mut self) {
         if self.permit.is_none() {
-            self.permit = Some(self.needs().admission.acquire(provider_of(&self.agent)).await);
+            self.take_permit(provider_of(&self.agent.clone())).await;
         }
+    }
+
+    /// For a wait on some other party. The permit is given back, unless the answer is there at once.
+    pub async fn without_permit<T>(&mut self, wait: impl Future<Output = T>) -> T {
+        let mut wait = std::pin::pin!(wait);
+        if let Some(answer) = wait.as_mut().now_or_never() {
+            return answer;
+        }
+        self.permit = None;
+        wait.await
     }
 
     pub fn time_left(&self) -> Duration {

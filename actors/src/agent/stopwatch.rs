@@ -1,4 +1,4 @@
-//! The time that a tick and its delegates have used. It stands still while a person decides.
+//! The time that a tick and its delegates have used. It stands still while a person decides, and in the queue.
 
 use std::time::Duration;
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use tickd_config::Workspace;
-use tokio::time::Instant;
+use tokio::{sync::Mutex, time::Instant};
 use uuid::Uuid;
 
 use super::{Tx, hints::Hints};
@@ -32,6 +32,7 @@ struct Shared {
     fault: Watched<Option<String>>,
     wrote_at: Watched<Option<Instant>>,
     hints: Arc<Hints>,
+    repairs: Mutex<()>,
 }
 
 /// What became of a commit by the one writer of some record.
@@ -55,8 +56,15 @@ impl Ledger {
         store.listen(Box::new(move |hint| heard.pass_on(hint)));
         let outdated = (store.format() < FORMAT).then(|| StoreError::Outdated(store.format()).to_string());
         let workspace = Watched::new(Arc::new(workspace));
-        let shared =
-            Shared { store, clock, workspace, fault: Watched::new(outdated), wrote_at: Watched::default(), hints };
+        let shared = Shared {
+            store,
+            clock,
+            workspace,
+            fault: Watched::new(outdated),
+            wrote_at: Watched::default(),
+            hints,
+            repairs: Mutex::default(),
+        };
         Self { shared: Arc::new(shared), retries: false }
     }
 
@@ -95,6 +103,10 @@ impl Ledger {
 
     pub(super) fn hints(&self) -> &Arc<Hints> {
         &self.shared.hints
+    }
+
+    pub(super) fn repairs(&self) -> &Mutex<()> {
+        &self.shared.repairs
     }
 
     pub fn fault(&self) -> Option<String> {
@@ -184,7 +196,7 @@ impl Ledger {
         }
     }
 
-    async fn read_text(&self, kind: Kind, id: &str) -> Result<Option<String>, StoreError> {
+    pub(super) async fn read_text(&self, kind: Kind, id: &str) -> Result<Option<String>, StoreError> {
         let mut faults = 0;
         loop {
             let result = self.shared.store.get(kind, id).await;
@@ -196,13 +208,19 @@ impl Ledger {
 
     /// For a record whose id is a name or a UUID. Those with an id of several parts have methods of their own.
     pub async fn get<R: Record>(&self, id: impl ToString) -> Result<Option<R>, StoreError> {
-        let id = id.to_string();
-        self.read_text(R::KIND, &id).await?.map(|value| decode(R::KIND, &id, &value)).transpose()
+        self.read(R::KIND, &id.to_string()).await
+    }
+
+    async fn read<T: DeserializeOwned>(&self, kind: Kind, id: &str) -> Result<Option<T>, StoreError> {
+        let Some(value) = self.read_text(kind, id).await? else { return Ok(None) };
+        if let Ok(record) = decode(kind, id, &value) {
+            return Ok(Some(record));
+        }
+        self.set_aside(kind, id, &value).await?;
+        self.read_text(kind, id).await?.map(|value| decode(kind, id, &value)).transpose()
     }
 
     pub(super) async fn counters<T: From<Counters>>(&self, id: &str) -> Result<T, StoreError> {
-        let stored = self.read_text(Kind::Counters, id).await?;
-        let counters: Option<Counters> = stored.map(|value| decode(Kind::Counters, id, &value)).transpose()?;
-        Ok(counters.unwrap_or_default().into())
+        Ok(self.read::<Counters>(Kind::Counters, id).await?.unwrap_or_default().into())
     }
 }

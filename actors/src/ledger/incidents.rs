@@ -56,7 +56,7 @@ impl Ledger {
         }
         let now = self.now();
         let incident = Incident {
-            to: incidents::routes(&workspace, &new.owner),
+            to: new.to.unwrap_or_else(|| incidents::routes(&workspace, &new.owner)),
             agent: new.owner,
             key: new.key,
             alert: self.new_id(),

@@ -22,6 +22,7 @@ pub struct Metrics {
     ticks: Labelled,
     tokens: Labelled,
     restarts: Labelled,
+    filtered: Family<[(&'static str, String); 1], Counter>,
     cost: Counter<f64, AtomicU64>,
     duration: Histogram,
     pub(crate) lateness: Histogram,
@@ -33,6 +34,7 @@ impl Default for Metrics {
             ticks: Family::default(),
             tokens: Family::default(),
             restarts: Family::default(),
+            filtered: Family::default(),
             cost: Counter::default(),
             duration: Histogram::new(exponential_buckets(0.01, 4.0, 10)),
             lateness: Histogram::new(exponential_buckets(0.001, 4.0, 12)),
@@ -46,8 +48,17 @@ impl Metrics {
         registry.register("tokens", "Tokens sent to and received from models", self.tokens.clone());
         registry.register("cost_usd", "Known cost of model calls, in US dollars", self.cost.clone());
         registry.register("restarts", "Crashes of actors, by kind", self.restarts.clone());
+        registry.register("hook_events_dropped", "Events that a hook's filters kept out", self.filtered.clone());
         registry.register("tick_duration_seconds", "Time from a tick's start to its end", self.duration.clone());
         registry.register("tick_lateness_seconds", "Time from a slot to its tick's start", self.lateness.clone());
+    }
+
+    pub fn drop_event(&self, hook: &str) {
+        self.filtered.get_or_create(&[("hook", hook.into())]).inc();
+    }
+
+    pub fn dropped_events(&self, hook: &str) -> u64 {
+        self.filtered.get(&[("hook", hook.into())]).map_or(0, |count| count.get())
     }
 
     pub(crate) fn ended(&self, session: &Session) {

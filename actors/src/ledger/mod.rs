@@ -3,6 +3,7 @@
 //! A method that takes a [`Tx`] adds to a commit that its caller makes. The others commit by themselves.
 
 mod approvals;
+mod damage;
 mod db;
 mod deliveries;
 mod events;
@@ -11,6 +12,7 @@ mod incidents;
 mod metrics;
 mod notes;
 mod paging;
+mod printouts;
 mod retention;
 mod servers;
 mod sessions;

@@ -35,6 +35,11 @@ pub struct Page<R> {
     pub next: Option<String>,
 }
 
+fn cursor_after(rows: &[(String, String)], scan: &Scan) -> Option<String> {
+    let is_full = rows.len() >= scan.limit || rows.iter().map(|(_, value)| value.len()).sum::<usize>() >= PAGE_BYTES;
+    rows.last().filter(|_| is_full).map(|(key, _)| key[scan.prefix.len()..].to_owned())
+}
+
 impl Ledger {
     pub(super) async fn rows(&self, kind: Kind, scan: &Scan) -> Result<Vec<(String, String)>, StoreError> {
         let mut faults = 0;
@@ -47,13 +52,23 @@ impl Ledger {
     }
 
     pub(super) async fn page<R: Record>(&self, scan: Scan) -> Result<Page<R>, StoreError> {
-        let rows = self.rows(R::KIND, &scan).await?;
-        let is_full =
-            rows.len() >= scan.limit || rows.iter().map(|(_, value)| value.len()).sum::<usize>() >= PAGE_BYTES;
-        Ok(Page {
-            next: rows.last().filter(|_| is_full).map(|(key, _)| key[scan.prefix.len()..].to_owned()),
-            records: rows.iter().map(|(key, value)| decode(R::KIND, key, value)).collect::<Result<_, _>>()?,
-        })
+        let mut set_aside = None;
+        loop {
+            let rows = self.rows(R::KIND, &scan).await?;
+            let mut records = Vec::with_capacity(rows.len());
+            for (key, value) in &rows {
+                match decode(R::KIND, key, value) {
+                    Ok(record) => records.push(record),
+                    Err(error) if set_aside.as_ref() == Some(key) => return Err(error),
+                    Err(_) => break,
+                }
+            }
+            let Some((key, value)) = rows.get(records.len()) else {
+                return Ok(Page { records, next: cursor_after(&rows, &scan) });
+            };
+            self.set_aside(R::KIND, key, value).await?;
+            set_aside = Some(key.clone());
+        }
     }
 
     /// The records of one page.

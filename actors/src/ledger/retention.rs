@@ -9,8 +9,8 @@ use super::{Ledger, Paging, SessionFilter, Tx};
 use crate::{
     ports::store::{Change, Scan, StoreError},
     records::{
-        Alert, Daemon, Delivery, DeliveryStatus, Event, EventKey, EventState, Extraction, Kind, Record, Session,
-        Status, keys,
+        Alert, Daemon, Damaged, Delivery, DeliveryStatus, Event, EventKey, EventState, Extraction, Kind, Record,
+        Session, Status, keys,
     },
 };
 
@@ -59,6 +59,7 @@ impl Ledger {
         self.walk(Scan::ids("", 1), |_, alert: &Alert| by_age(alert.at, cutoff)).await?;
         self.walk(Scan::index("", 1), |_, pending: &Extraction| by_age(pending.at, cutoff)).await?;
         self.walk(Scan::ids("", 1), of_delivery).await?;
+        self.walk(Scan::ids("", 1), |_, damaged: &Damaged| by_age(damaged.at, cutoff)).await?;
         self.sweep_keys(cutoff).await?;
         self.sweep_spending(cutoff).await
     }

@@ -43,6 +43,7 @@ impl Tx {
     }
 
     pub(crate) fn delete_journal(&mut self, session: Uuid) -> &mut Self {
+        self.change(Change::DeleteUnder(Kind::Printout, keys::steps_of(session)));
         self.change(Change::DeleteUnder(Kind::Step, keys::steps_of(session)))
     }
 }

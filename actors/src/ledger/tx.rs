@@ -55,6 +55,10 @@ impl Tx {
         self.change(Change::Add(counters, amount.into()))
     }
 
+    pub(super) fn subtract(&mut self, counters: String, amount: impl Into<Counters>) -> &mut Self {
+        self.add(counters, Counters::default() - amount.into())
+    }
+
     pub(super) fn change(&mut self, change: Change) -> &mut Self {
         self.commit.changes.push(change);
         self

@@ -2,13 +2,16 @@
 
 use std::{
     collections::BTreeMap,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use ractor::{ActorCell, ActorRef, Message};
 use tokio::sync::oneshot;
 
-use super::{ToAlerts, ToCluster, ToDaemon, ToGateway, ToInbox, ToMemory, ToRetention, ToRoot, permit::ToAdmission};
+use super::{ToAlerts, ToCluster, ToDaemon, ToInbox, ToMemory, ToRetention, ToRoot, ToService, permit::ToAdmission};
 use crate::{records::RequestError, util::watched::Watched};
 
 /// A child of the root.
@@ -21,7 +24,7 @@ pub enum Child {
     Alerts,
     Retention,
     Daemon(String),
-    Gateway,
+    Service(&'static str),
 }
 
 impl Child {
@@ -34,7 +37,7 @@ impl Child {
             Self::Alerts => "alerts",
             Self::Retention => "retention",
             Self::Daemon(_) => "daemon",
-            Self::Gateway => "gateway",
+            Self::Service(name) => name,
         }
     }
 }
@@ -190,6 +193,8 @@ impl Daemons {
     }
 }
 
+type NamedService = (&'static str, Arc<Address<ToService>>);
+
 #[derive(Default)]
 pub struct Addresses {
     pub root: Address<ToRoot>,
@@ -200,10 +205,21 @@ pub struct Addresses {
     pub alerts: Address<ToAlerts>,
     pub retention: Address<ToRetention>,
     pub daemons: Daemons,
-    pub gateway: Address<ToGateway>,
+    services: Watched<Vec<NamedService>>,
 }
 
 impl Addresses {
+    pub fn service(&self, name: &'static str) -> Arc<Address<ToService>> {
+        self.services.update(|all| {
+            if let Some((_, address)) = all.iter().find(|(other, _)| *other == name) {
+                return address.clone();
+            }
+            let address = Arc::<Address<ToService>>::default();
+            all.push((name, address.clone()));
+            address
+        })
+    }
+
     /// The shared actors, in the order in which they start.
     pub fn shared(&self) -> Vec<ActorStatus> {
         let all = [
@@ -213,8 +229,8 @@ impl Addresses {
             self.inbox.status(Child::Inbox),
             self.alerts.status(Child::Alerts),
             self.retention.status(Child::Retention),
-            self.gateway.status(Child::Gateway),
         ];
-        all.into_iter().flatten().collect()
+        let services = self.services.get().into_iter().map(|(name, address)| address.status(Child::Service(name)));
+        all.into_iter().chain(services).flatten().collect()
     }
 }

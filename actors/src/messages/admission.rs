@@ -8,7 +8,13 @@ use super::{
     addresses::Addresses,
     permit::{Permit, ToAdmission},
 };
-use crate::{ports::ModelError, rules::breaker::Gate};
+use crate::{
+    ports::ModelError,
+    rules::{
+        breaker::Gate,
+        fairness::{Claim, Urgency},
+    },
+};
 
 /// How long to wait while another call is finding out whether a provider is back.
 pub const ASK_AGAIN: Duration = Duration::from_millis(250);
@@ -22,11 +28,10 @@ pub fn provider_of(agent: &Agent) -> &str {
 pub struct Admission(pub Arc<Addresses>);
 
 impl Admission {
-    pub async fn acquire(&self, provider: &str) -> Permit {
+    pub async fn acquire(&self, provider: &str, agent: &str, urgency: Urgency) -> Permit {
         loop {
-            if let Some(permit) =
-                self.0.admission.ask(|reply| ToAdmission::Acquire { provider: provider.into(), reply }).await
-            {
+            let claim = Claim { provider: provider.into(), agent: agent.into(), urgency };
+            if let Some(permit) = self.0.admission.ask(|reply| ToAdmission::Acquire(claim, reply)).await {
                 return permit;
             }
             tokio::time::sleep(Duration::from_millis(10)).await;

@@ -74,7 +74,7 @@ pub enum ToRetention {
     Sweep,
 }
 
-pub enum ToGateway {
+pub enum ToService {
     Ended(String),
 }
 

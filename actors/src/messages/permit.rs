@@ -4,10 +4,13 @@ use ractor::ActorRef;
 use tickd_config::ModelRef;
 use tokio::sync::oneshot;
 
-use crate::{ports::ModelError, rules::breaker::Gate};
+use crate::{
+    ports::ModelError,
+    rules::{breaker::Gate, fairness::Claim},
+};
 
 pub enum ToAdmission {
-    Acquire { provider: String, reply: oneshot::Sender<Permit> },
+    Acquire(Claim, oneshot::Sender<Permit>),
     Release { provider: String },
     Gate(ModelRef, oneshot::Sender<Gate>),
     Report { model: ModelRef, agent: String, error: Option<ModelError> },

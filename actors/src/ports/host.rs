@@ -36,6 +36,8 @@ pub struct Output {
     pub exit: CommandExit,
     pub stdout: String,
     pub stderr: String,
+    /// There was more than [`Output::MAX_BYTES`] of stdout, and its middle is missing.
+    pub overflowed: bool,
     /// Of all of stdout, the part that was cut included.
     pub digest: String,
     /// What the sandbox seems to have refused, with the key that would allow it.
@@ -43,8 +45,18 @@ pub struct Output {
 }
 
 impl Output {
+    /// Of each of stdout and stderr.
+    pub const MAX_BYTES: usize = 1 << 20;
+
     pub fn of(exit: CommandExit) -> Self {
-        Self { exit, stdout: String::new(), stderr: String::new(), digest: String::new(), denial: None }
+        Self {
+            exit,
+            stdout: String::new(),
+            stderr: String::new(),
+            overflowed: false,
+            digest: String::new(),
+            denial: None,
+        }
     }
 
     /// Everything a reader needs, in one text.
@@ -70,6 +82,9 @@ pub trait Host: Send + Sync {
     async fn read(&self, path: &Path) -> io::Result<Option<String>>;
     /// Dropping the future kills the command and its descendants.
     async fn run(&self, context: &CallContext, command: Command) -> Output;
+    /// The ends of what the scope's command has printed so far. That of one which was dropped is given once.
+    fn printed(&self, scope: Uuid) -> Option<String>;
+
     /// Returns once every process of this scope is gone.
     async fn wait_until_gone(&self, scope: Uuid);
     /// Removes what the scope kept on disk.

@@ -2,8 +2,8 @@
 
 mod clock;
 mod host;
-mod listener;
 mod model;
+mod service;
 mod sink;
 mod source;
 pub mod store;
@@ -12,9 +12,9 @@ mod worker;
 
 pub use clock::Clock;
 pub use host::{Command, CommandExit, Host, Output};
-pub use listener::Listener;
 pub use model::{Message, Model, ModelError, Progress, Request};
+pub use service::Service;
 pub use sink::{Sink, SinkError, sink_named};
 pub use source::{Intake, Item, Source, sources_of};
-pub use tool::{CallContext, Definition, Effect, Expected, Tool, ToolOutput, ToolSpec, Toolbox, lenient};
+pub use tool::{CallContext, Definition, Effect, Expected, Outage, Tool, ToolOutput, ToolSpec, Toolbox, lenient};
 pub use worker::{Interrupt, TickExit, Waiting, Workbench, Worker};

@@ -119,6 +119,7 @@ pub trait Store: Send + Sync {
     }
     /// Applies all the changes, durably, if the whole fence holds; then passes on the hints.
     async fn commit(&self, commit: std::sync::Arc<Commit>) -> Result<(), StoreError>;
+    /// A value that the store knows to be damaged comes as a JSON string of whatever is left, here and below.
     async fn get(&self, kind: Kind, id: &str) -> Result<Option<String>, StoreError>;
     /// Keys with their values. Fewer than the limit means the end, unless they fill [`PAGE_BYTES`].
     async fn scan(&self, kind: Kind, scan: &Scan) -> Result<Vec<(String, String)>, StoreError>;

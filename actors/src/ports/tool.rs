@@ -164,6 +164,11 @@ impl From<std::io::Error> for ToolOutput {
 #[async_trait]
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
+    /// What `call` would refuse, as far as that is known without doing anything.
+    async fn vet(&self, _context: &CallContext, _arguments: &Value) -> Result<(), ToolOutput> {
+        Ok(())
+    }
+
     async fn call(&self, context: &CallContext, arguments: &Value) -> ToolOutput;
 }
 
@@ -171,4 +176,24 @@ pub trait Tool: Send + Sync {
 pub trait Toolbox: Send + Sync {
     /// The tools outside the store that this agent could be given. The caller applies the permissions.
     async fn tools(&self, context: &CallContext, permissions: &Permissions) -> Result<Vec<Arc<dyn Tool>>, String>;
+
+    /// Changes whenever a server says that its tools have.
+    fn edition(&self) -> u64 {
+        0
+    }
+
+    /// Looks after the servers that have been needed, and returns when it is time to do so again.
+    async fn tend(&self, _workspace: Arc<Workspace>) {
+        std::future::pending().await
+    }
+
+    /// The servers that have been needed, and are not working now.
+    fn outages(&self) -> Vec<Outage> {
+        Vec::new()
+    }
+}
+
+pub struct Outage {
+    pub server: String,
+    pub error: String,
 }

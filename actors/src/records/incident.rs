@@ -21,6 +21,11 @@ pub enum IncidentKey {
     /// Nobody answered a call that waited for a person.
     Unanswered,
     BudgetWarning,
+    /// An agent's file went, and took waiting work with it.
+    Removed,
+    Damaged,
+    /// A key that is not known has left a daemon on the default interval.
+    DefaultSchedule,
     /// With the sink or agent that results do not reach.
     Undelivered(String),
     Approval(Uuid),
@@ -29,7 +34,7 @@ pub enum IncidentKey {
 }
 
 impl IncidentKey {
-    const PLAIN: [Self; 7] = [
+    const PLAIN: [Self; 10] = [
         Self::Parked,
         Self::NotLoaded,
         Self::Clock,
@@ -37,7 +42,16 @@ impl IncidentKey {
         Self::HopLimit,
         Self::Unanswered,
         Self::BudgetWarning,
+        Self::Removed,
+        Self::Damaged,
+        Self::DefaultSchedule,
     ];
+
+    /// It tells of something that has happened, so it gets no reminder and no recovery. It lapses when a reminder
+    /// would be due, and until then gathers more of the same.
+    pub fn is_news(&self) -> bool {
+        matches!(self, Self::Removed | Self::Damaged | Self::DefaultSchedule)
+    }
 
     /// Never one of tickd's own, whose alert it would otherwise swallow.
     pub fn chosen_by_a_model(text: String) -> Self {
@@ -59,6 +73,9 @@ impl fmt::Display for IncidentKey {
             Self::HopLimit => f.write_str("hop_limit"),
             Self::Unanswered => f.write_str("approval_expired"),
             Self::BudgetWarning => f.write_str("budget_warning"),
+            Self::Removed => f.write_str("agent_removed"),
+            Self::Damaged => f.write_str("damaged_record"),
+            Self::DefaultSchedule => f.write_str("default_schedule"),
             Self::Undelivered(target) => write!(f, "undelivered:{target}"),
             Self::Approval(id) => write!(f, "approval:{id}"),
             Self::Watched(key) => f.write_str(key),

@@ -46,7 +46,16 @@ kinds!(
     Lease "servers",
     Definitions "definitions",
     ForwardedRequest "errands",
+    Printout "printouts",
+    Damaged "damaged",
 );
+
+impl Kind {
+    /// The first format that has it.
+    pub fn since(self) -> u64 {
+        if matches!(self, Self::Printout | Self::Damaged) { 2 } else { 1 }
+    }
+}
 
 pub trait Record: Serialize + DeserializeOwned + Send + Sync {
     const KIND: Kind;

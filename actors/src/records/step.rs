@@ -86,6 +86,8 @@ pub enum Entry {
         summary: Option<String>,
         usage: Usage,
     },
+    /// Stands for a step that was damaged, and may have been anything.
+    Lost,
 }
 
 words!(Stage { Tool "tool", Precheck "precheck", Postcheck "postcheck", Command "command" });
@@ -169,6 +171,9 @@ pub struct Check {
     pub unknown: bool,
     pub printed: bool,
     pub complained: bool,
+    /// It printed more than is kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overflowed: bool,
     pub digest: String,
     pub output: String,
     pub denial: Option<String>,

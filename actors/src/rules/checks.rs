@@ -5,7 +5,7 @@ use std::time::Duration;
 use tickd_config::WakeOn;
 
 use crate::{
-    records::{Check, Failure, Outcome, Reason},
+    records::{Check, Failure, Outcome, Reason, Stage},
     util::text,
 };
 
@@ -33,6 +33,9 @@ pub fn precheck_wakes(check: &Check, wake_on: WakeOn, last_digest: Option<&str>)
 
 pub fn command_outcome(check: &Check, reason: Reason) -> Outcome {
     match check.code {
+        Some(0) if check.overflowed && check.stage == Stage::Command => {
+            Outcome::ended(reason, "the command printed over 1 MiB, the most for a result; send the rest to a file")
+        }
         Some(0) => Outcome::Succeeded(check.output.clone()),
         _ if check.unknown => {
             Outcome::ended(Reason::Crash, format!("the {} was cut off, and is not run again", check.stage))
@@ -62,6 +65,7 @@ mod tests {
                 let check = Check {
                     stage,
                     code: None,
+                    overflowed: false,
                     unknown: false,
                     printed,
                     complained: false,

@@ -53,6 +53,9 @@ pub fn view(steps: &[Step]) -> View<'_> {
     let Compacted { dropped, summarised, summary } = compaction(steps);
     let current_input = journal::turn(steps).first().map(|step| step.index);
     let last_reply = steps.iter().rposition(|step| matches!(step.entry, Entry::Reply(_)));
+    let last_prompt = steps.iter().rposition(|step| matches!(step.entry, Entry::Prompt { .. }));
+    // A chat's context stands before its latest message, so that the turns before stay as a provider has cached them.
+    let mut turn_start = 0;
     let mut view = View { system: "", messages: Vec::new(), stale_replies: 0 };
     let mut unanswered: &[Call] = &[];
     for step in steps {
@@ -68,13 +71,14 @@ pub fn view(steps: &[Step]) -> View<'_> {
             view.messages.push(Message::User(format!("Summary of the earlier turns:\n{summary}").into()));
         }
         match &step.entry {
-            Entry::Prompt { system, context, instruction } => {
+            Entry::Prompt { system, context, instruction } if Some(step.index) == last_prompt => {
                 view.system = system;
                 let parts: Vec<_> =
                     [context, instruction].into_iter().filter(|part| !part.is_empty()).map(String::as_str).collect();
-                view.messages.insert(0, Message::User(parts.join("\n\n").into()));
+                view.messages.insert(turn_start, Message::User(parts.join("\n\n").into()));
             }
             Entry::Input { text } if step.index >= summarised || Some(step.index) == current_input => {
+                turn_start = view.messages.len();
                 view.messages.push(Message::User(text.into()));
             }
             _ if step.index < summarised => {}

@@ -63,7 +63,9 @@ fn fate(event: &Event, outcome: &Outcome, steps: &[Step], rules: InboxRules) -> 
     let why = format!("{}: {}", failure.reason, failure.error);
     match failure.reason {
         Crash | Downtime
-            if steps.iter().any(|step| matches!(step.entry, Entry::Began(_) | Entry::Delegated { .. })) =>
+            if steps
+                .iter()
+                .any(|step| matches!(step.entry, Entry::Began(_) | Entry::Delegated { .. } | Entry::Lost)) =>
         {
             Fate::Bury(format!("{why}; a command had begun, so check what it did before you retry"))
         }

@@ -1,36 +1,67 @@
-//! Who gets the next permit to run: first come, first served, within each provider's share.
+//! Who gets the next permit to run: work that is under way, and then each agent in turn, within each provider's share.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use tickd_config::Workspace;
 
-struct Waiter<T> {
-    /// Across all providers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    /// It has had a permit, and gave it back while it waited for something else.
+    UnderWay,
+    New,
+}
+
+pub struct Claim {
+    pub provider: String,
+    pub agent: String,
+    pub urgency: Urgency,
+}
+
+/// The lowest goes first, across all providers.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    urgency: Urgency,
+    /// An agent has one claim in each round.
+    round: u64,
     arrival: u64,
+}
+
+struct Waiter<T> {
+    agent: String,
     ticket: T,
 }
 
 struct ProviderQueue<T> {
     held: usize,
-    waiting: VecDeque<Waiter<T>>,
+    waiting: BTreeMap<Rank, Waiter<T>>,
 }
 
 pub struct Queues<T> {
     by_provider: BTreeMap<String, ProviderQueue<T>>,
     arrivals: u64,
+    /// The latest that has been served.
+    round: u64,
+    /// Of each agent that waits, the round of its last claim.
+    booked: BTreeMap<String, u64>,
 }
 
 impl<T> Default for Queues<T> {
     fn default() -> Self {
-        Self { by_provider: BTreeMap::new(), arrivals: 0 }
+        Self { by_provider: BTreeMap::new(), arrivals: 0, round: 0, booked: BTreeMap::new() }
     }
 }
 
 impl<T> Queues<T> {
-    pub fn join(&mut self, provider: String, ticket: T) {
+    pub fn join(&mut self, Claim { provider, agent, urgency }: Claim, ticket: T) {
+        let mut round = self.round;
+        if urgency == Urgency::New {
+            let booked = self.booked.entry(agent.clone()).or_default();
+            *booked = self.round.max(*booked) + 1;
+            round = *booked;
+        }
         self.arrivals += 1;
-        let queue = self.by_provider.entry(provider).or_insert(ProviderQueue { held: 0, waiting: VecDeque::new() });
-        queue.waiting.push_back(Waiter { arrival: self.arrivals, ticket });
+        let queue = self.by_provider.entry(provider).or_insert(ProviderQueue { held: 0, waiting: BTreeMap::new() });
+        queue.waiting.insert(Rank { urgency, round, arrival: self.arrivals }, Waiter { agent, ticket });
     }
 
     pub fn release(&mut self, provider: &str) {
@@ -45,10 +76,15 @@ impl<T> Queues<T> {
             return None;
         }
         let open = self.by_provider.iter_mut().filter(|(provider, queue)| queue.held < share(provider, workspace));
-        let heads = open.filter_map(|(provider, queue)| Some((queue.waiting.front()?.arrival, provider, queue)));
-        let (_, provider, queue) = heads.min_by_key(|(arrival, ..)| *arrival)?;
+        let heads = open.filter_map(|(provider, queue)| Some((*queue.waiting.keys().next()?, provider, queue)));
+        let (rank, provider, queue) = heads.min_by_key(|(rank, ..)| *rank)?;
+        let waiter = queue.waiting.remove(&rank)?;
         queue.held += 1;
-        Some((provider.clone(), queue.waiting.pop_front()?.ticket))
+        self.round = self.round.max(rank.round);
+        if self.booked.get(&waiter.agent) == Some(&rank.round) {
+            self.booked.remove(&waiter.agent);
+        }
+        Some((provider.clone(), waiter.ticket))
     }
 }
 

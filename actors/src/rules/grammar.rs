@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! journal = [Leased] [SourceFailed] [check]  (Prompt turn | check [check])      a tick
-//!         | Input Prompt turn (Input turn)*                                     a task, chat or delegation
+//!         | (Input Prompt turn)+                                                a task, chat or delegation
 //! turn    = (think | Notice | check)*
 //! think   = Compacted | ReasoningDropped | Calling [Unanswered | Compacted | Reply call*]
 //! call    = [Asked Answered] [Began(tool) | Delegated] Result                   one for each call of the reply
@@ -10,7 +10,8 @@
 //! ```
 //!
 //! A journal may stop anywhere, and a chat's next `Input` may follow anything. A `Calling` that nothing answers was cut
-//! off by a crash, and counts at its estimate. A `Began` that nothing follows is never run again.
+//! off by a crash, and counts at its estimate. A `Began` that nothing follows is never run again. `Lost` can stand anywhere.
+//! Format 1 gave a chat only its first `Prompt`.
 
 use std::time::Duration;
 
@@ -81,6 +82,7 @@ impl Position {
             | Entry::Unanswered { .. }
             | Entry::ReasoningDropped
             | Entry::Checked(_)
+            | Entry::Lost
             | Entry::Compacted { .. } => Self::Between,
         }
     }
@@ -109,6 +111,7 @@ impl Position {
             // The agent's file may have changed across a crash, so a check can begin whatever was under way.
             Entry::Began(stage) => *self != Self::Checking(*stage),
             Entry::Input { .. } => true,
+            Entry::Lost => false,
             Entry::SourceFailed { .. }
             | Entry::Prompt { .. }
             | Entry::Notice { .. }

@@ -17,11 +17,13 @@ pub struct NewIncident {
     pub session: Option<Uuid>,
     pub hops: u32,
     pub shared_cause: Option<String>,
+    /// In place of its owner's routes, for an agent that no longer has a file.
+    pub to: Option<Vec<String>>,
 }
 
 impl NewIncident {
     pub fn new(owner: &str, key: IncidentKey, message: String) -> Self {
-        Self { owner: owner.into(), key, message, session: None, hops: 0, shared_cause: None }
+        Self { owner: owner.into(), key, message, session: None, hops: 0, shared_cause: None, to: None }
     }
 
     pub fn of_failure(agent: &str, failure: &Failure, message: String) -> Self {
@@ -57,8 +59,8 @@ pub fn reminder_gap(sent: u32) -> Duration {
 
 /// Where an agent's alerts go. The workspace's go wherever any agent's do.
 pub fn routes(workspace: &Workspace, owner: &str) -> Vec<String> {
-    // The routes are in the file that does not load.
-    if workspace.entries.get(owner).is_some_and(|file| file.agent.is_none()) {
+    // The routes are in a file that does not load, or is gone.
+    if owner != WORKSPACE && workspace.agent(owner).is_none() {
         return workspace.settings.sinks.keys().cloned().collect();
     }
     let routed: Vec<_> =
@@ -104,7 +106,9 @@ impl Evidence {
         use Reason::{Budget, HeartbeatFile, Missed, Precheck, Source};
         let succeeded = self == Self::Succeeded;
         match key {
-            IncidentKey::Approval(_) => false,
+            IncidentKey::Approval(_) | IncidentKey::Removed | IncidentKey::Damaged | IncidentKey::DefaultSchedule => {
+                false
+            }
             // Otherwise the outbox ends it, when a result gets through.
             IncidentKey::Undelivered(target) => !deliver_to.contains(target),
             IncidentKey::Parked

@@ -101,11 +101,15 @@ pub fn alerted(steps: &[Step]) -> impl Iterator<Item = IncidentKey> {
     })
 }
 
-/// What was spent. A call that nothing answered counts at its estimate.
+pub fn has_lost_a_step(steps: &[Step]) -> bool {
+    steps.iter().any(|step| matches!(step.entry, Entry::Lost))
+}
+
 pub fn has_expired_approval(steps: &[Step]) -> bool {
     steps.iter().any(|step| matches!(step.entry, Entry::Answered { expired: true, .. }))
 }
 
+/// What was spent. A call that nothing answered counts at its estimate.
 pub fn usage(steps: &[Step]) -> Usage {
     let mut spent = Usage::default();
     let mut estimate = None;

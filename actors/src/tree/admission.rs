@@ -40,8 +40,8 @@ impl Actor for AdmissionActor {
 
     async fn handle(&self, myself: ActorRef<ToAdmission>, message: ToAdmission, state: &mut AdmissionState) -> Handled {
         match message {
-            ToAdmission::Acquire { provider, reply } => {
-                state.queues.join(provider, reply);
+            ToAdmission::Acquire(claim, reply) => {
+                state.queues.join(claim, reply);
                 state.grant(&myself);
             }
             ToAdmission::Release { provider } => {

@@ -10,17 +10,21 @@
 //!       ├─ retention    removes old records
 //!       ├─ daemon × N   one for each agent: its timer, its conflict policy, its sessions
 //!       │    └─ tick    runs the agent loop; a delegate is its child
+//!       ├─ tools        keeps MCP servers up
+//!       ├─ reload       follows the workspace's files
 //!       └─ gateway      the HTTP listener
 //! ```
+//!
+//! The last three are each a `ServiceActor`.
 
 mod admission;
 mod alerts;
 mod cluster;
 mod daemon;
-mod gateway;
 mod inbox;
 mod memory;
 mod retention;
 mod root;
+mod service;
 
 pub use root::{Ports, Tree, Wiring};

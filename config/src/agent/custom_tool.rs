@@ -10,6 +10,8 @@ use crate::{agent::definition::read_credentials, read::section::Section};
 pub struct CustomTool {
     pub description: String,
     run: Vec<String>,
+    /// The parameter whose text goes to its standard input.
+    stdin: Option<String>,
     /// Each placeholder in `run`, with its description.
     pub parameters: BTreeMap<String, String>,
     pub credentials: Vec<String>,
@@ -48,7 +50,11 @@ impl CustomTool {
             }
         }
         let mut described = s.text_map("parameters");
-        let names = run.iter().filter_map(|item| placeholder(item));
+        let stdin = s.parsed("stdin", |text| match placeholder(text).unwrap_or(text) {
+            name if is_tool_name(name) => Ok(name.to_owned()),
+            _ => Err("must name one parameter, as in \"{body}\"".into()),
+        });
+        let names = run.iter().filter_map(|item| placeholder(item)).chain(stdin.as_deref());
         let parameters = names.map(|name| (name.to_owned(), described.get(name).cloned().unwrap_or_default()));
         let parameters: BTreeMap<_, _> = parameters.collect();
         described.retain(|name, _| !parameters.contains_key(name));
@@ -59,6 +65,7 @@ impl CustomTool {
             description: s.required("description", "tell the model what the tool does"),
             credentials: read_credentials(s),
             parameters,
+            stdin,
             run,
         }
     }
@@ -67,8 +74,7 @@ impl CustomTool {
     pub fn argv(&self, arguments: &Value) -> Result<Vec<String>, String> {
         let fill = |item: &String| {
             let Some(name) = placeholder(item) else { return Ok(item.clone()) };
-            let value =
-                crate::read::section::text(&arguments[name]).map_err(|_| format!("`{name}` must be given, as text"))?;
+            let value = argument(arguments, name)?;
             if value.starts_with('-') || value.contains('\0') {
                 return Err(format!("`{name}` may not start with a dash or hold a NUL"));
             }
@@ -76,4 +82,13 @@ impl CustomTool {
         };
         self.run.iter().map(fill).collect()
     }
+
+    /// Any text will do here, since no program takes it for an option.
+    pub fn stdin(&self, arguments: &Value) -> Result<Option<String>, String> {
+        self.stdin.as_ref().map(|name| argument(arguments, name)).transpose()
+    }
+}
+
+fn argument(arguments: &Value, name: &str) -> Result<String, String> {
+    crate::read::section::text(&arguments[name]).map_err(|_| format!("`{name}` must be given, as text"))
 }

@@ -70,6 +70,7 @@ pub struct Limits {
 pub struct Precheck {
     pub command: String,
     pub wake_on: WakeOn,
+    pub timeout: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -253,7 +254,8 @@ impl Precheck {
         if wake_on.is_some() && s.text("command").is_none() {
             s.warn("wake_on", "has no effect without `command`; add one");
         }
-        Some(Self { command: s.text("command")?, wake_on: wake_on.unwrap_or(WakeOn::Output) })
+        let timeout = s.positive_duration("timeout").unwrap_or(Duration::from_secs(60));
+        Some(Self { command: s.text("command")?, wake_on: wake_on.unwrap_or(WakeOn::Output), timeout })
     }
 }
 

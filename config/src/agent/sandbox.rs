@@ -11,7 +11,7 @@ pub enum Enforcement {
     Required,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Sandbox {
     pub enforcement: Enforcement,
     pub network: bool,
@@ -21,6 +21,21 @@ pub struct Sandbox {
     pub host_processes: bool,
     pub(crate) allow_shell: bool,
     pub(crate) env: BTreeMap<String, String>,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        Self {
+            enforcement: Enforcement::BestAvailable,
+            network: true,
+            read: Vec::new(),
+            write: Vec::new(),
+            private_hosts: Vec::new(),
+            host_processes: false,
+            allow_shell: true,
+            env: BTreeMap::new(),
+        }
+    }
 }
 
 impl Sandbox {

@@ -326,7 +326,8 @@ impl Workspace {
         } else {
             let mut layered = self.settings.defaults.clone();
             merge(&mut layered, &keys);
-            let agent = Agent::read(&layered, &context, findings)?;
+            let mut agent = Agent::read(&layered, &context, findings)?;
+            agent.schedule.explain_default(findings);
             if !agent.daemon && keys.contains_key("schedule") {
                 findings.add(
                     Severity::Warning,
@@ -384,13 +385,9 @@ impl Workspace {
         }
         let of_hooks = findings.locate(|key| vec![(&*self.settings_source, key.into())]);
         self.problems.extend(of_hooks);
-        self.problems.retain(|problem| {
-            !self
-                .entries
-                .values()
-                .filter_map(|e| e.agent.as_ref()?.schedule.heartbeat.as_ref())
-                .any(|h| h.path == problem.file)
-        });
+        let heartbeats = self.agents().filter_map(|agent| Some(agent.schedule.heartbeat.as_ref()?.path.clone()));
+        let heartbeats: BTreeSet<_> = heartbeats.collect();
+        self.problems.retain(|problem| !heartbeats.contains(&problem.file));
     }
 
     fn build_mask(&mut self) {

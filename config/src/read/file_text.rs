@@ -1,6 +1,7 @@
 //! One config file: its text, its values, and the line that a key stands on.
 
 use std::{
+    collections::HashMap,
     fs::File,
     io::{self, Read},
     path::Path,
@@ -77,15 +78,15 @@ impl FileText {
         }
     }
 
-    /// The line of a dotted key. JSON is read as the YAML that it also is.
-    pub fn line_of(&self, key: &str) -> Option<usize> {
-        let mut found = None;
+    /// The line of each dotted key. JSON is read as the YAML that it also is.
+    pub fn lines(&self) -> HashMap<String, usize> {
+        let mut lines = HashMap::new();
         self.walk(|path, leaf| {
-            if let (Leaf::Key { line }, None) = (leaf, found) {
-                found = (path.join(".") == key).then_some(line);
+            if let Leaf::Key { line } = leaf {
+                lines.entry(path.join(".")).or_insert(line);
             }
         });
-        found
+        lines
     }
 
     /// `1.10`, `007` and `+4930` may be a version, a code and a phone number, so they stay as they were written.

@@ -1,10 +1,19 @@
 //! Typed reads from a map of keys. Every mistake is collected, and no key goes unmentioned.
 
-use std::{cell::RefCell, collections::BTreeMap, ops::RangeInclusive, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    ops::RangeInclusive,
+    time::Duration,
+};
 
 use serde_json::{Map, Value};
 
 use crate::{Catalog, Problem, Secrets, Severity, duration, problem::suggest, read::file_text::FileText};
+
+/// Of each severity. Whoever has mended these sees the next.
+const MAX_FINDINGS: usize = 100;
+const UNKNOWN_KEY: &str = "unknown key, ignored";
 
 /// One reading of a file: what its sections may consult, and what they have found.
 pub(crate) struct Findings<'a> {
@@ -37,9 +46,21 @@ impl<'a> Findings<'a> {
     pub fn add(&self, severity: Severity, key: &str, message: impl Into<String>) {
         let finding = Finding { severity, key: key.into(), message: message.into() };
         let mut all = self.found.borrow_mut();
-        if !all.contains(&finding) {
-            all.push(finding);
+        let alike = all.iter().filter(|other| other.severity == severity).count();
+        if alike > MAX_FINDINGS || all.contains(&finding) {
+            return;
         }
+        let message =
+            if alike == MAX_FINDINGS { "the file has more problems, from here on".into() } else { finding.message };
+        all.push(Finding { message, ..finding });
+    }
+
+    /// Adds to the warning about the first unknown key that is `meant`, and returns that warning.
+    pub fn explain_unknown_key(&self, meant: impl Fn(&str) -> bool, consequence: &str) -> Option<String> {
+        let mut all = self.found.borrow_mut();
+        let finding = all.iter_mut().find(|finding| finding.message.starts_with(UNKNOWN_KEY) && meant(&finding.key))?;
+        finding.message = finding.message.replacen(UNKNOWN_KEY, &format!("{UNKNOWN_KEY}, {consequence}"), 1);
+        Some(format!("{}: {}", finding.key, finding.message))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -52,13 +73,17 @@ impl<'a> Findings<'a> {
 
     /// `places` gives the files that a key may have come from, and its spelling in each, likeliest first.
     pub fn locate<'f>(self, places: impl Fn(&str) -> Vec<(&'f FileText, String)>) -> Vec<Problem> {
+        let mut lines = HashMap::new();
+        let mut line_of = |source: &'f FileText, key: &str| {
+            lines.entry(&source.file).or_insert_with(|| source.lines()).get(key).copied()
+        };
         let locate = |Finding { severity, key, message }| {
             let places = places(&key);
-            let exact = places.iter().find_map(|(source, key)| Some((*source, key, Some(source.line_of(key)?))));
+            let exact = places.iter().find_map(|(source, key)| Some((*source, key, Some(line_of(source, key)?))));
             // A missing key has no line of its own, so point at the section that lacks it.
             let (source, key, line) = exact.or_else(|| {
                 let (source, key) = places.first()?;
-                Some((*source, key, key.rmatch_indices('.').find_map(|(dot, _)| source.line_of(&key[..dot]))))
+                Some((*source, key, key.rmatch_indices('.').find_map(|(dot, _)| line_of(source, &key[..dot]))))
             })?;
             Some(Problem { severity, file: source.file.clone(), line, key: Some(key.clone()), message })
         };
@@ -70,13 +95,13 @@ impl<'a> Findings<'a> {
 pub struct Section<'a> {
     map: Option<&'a Map<String, Value>>,
     path: String,
-    known: Vec<&'a str>,
+    known: BTreeSet<&'a str>,
     findings: &'a Findings<'a>,
 }
 
 impl<'a> Section<'a> {
     pub(crate) fn root(map: &'a Map<String, Value>, findings: &'a Findings<'a>) -> Self {
-        Self { map: Some(map), path: String::new(), known: Vec::new(), findings }
+        Self { map: Some(map), path: String::new(), known: BTreeSet::new(), findings }
     }
 
     pub(crate) fn catalog(&self) -> &'a Catalog {
@@ -102,7 +127,7 @@ impl<'a> Section<'a> {
 
     /// A null counts as absent.
     pub fn value(&mut self, key: &'a str) -> Option<&'a Value> {
-        self.known.push(key);
+        self.known.insert(key);
         self.map?.get(key).filter(|value| !value.is_null())
     }
 
@@ -207,12 +232,12 @@ impl<'a> Section<'a> {
                 format!("expected keys with values under it{example}, but found {value}")
             })
         });
-        Section { map, path: format!("{}{key}.", self.path), known: Vec::new(), findings: self.findings }
+        Section { map, path: format!("{}{key}.", self.path), known: BTreeSet::new(), findings: self.findings }
     }
 
     /// A section in which every key is absent.
     pub fn empty(&self) -> Section<'a> {
-        Section { map: None, path: self.path.clone(), known: Vec::new(), findings: self.findings }
+        Section { map: None, path: self.path.clone(), known: BTreeSet::new(), findings: self.findings }
     }
 
     /// A map of names that the user chose, each with a section of its own.
@@ -256,14 +281,14 @@ const USUAL_KEYS: &[(&str, &[&str])] = &[
 
 impl Drop for Section<'_> {
     fn drop(&mut self) {
-        for key in self.keys().into_iter().filter(|key| !self.known.contains(key)) {
+        for key in self.keys().into_iter().filter(|key| !self.known.contains(key)).take(MAX_FINDINGS + 1) {
             let home = USUAL_KEYS.iter().find(|(section, keys)| self.known.contains(section) && keys.contains(&key));
             let fix = match home {
                 Some(_) if key == "prompt" => "use `system_prompt` or `schedule.prompt`".into(),
                 Some((section, _)) => format!("move it under `{section}`"),
                 None => suggest(key, self.known.iter().copied(), "remove it"),
             };
-            self.warn(key, format!("unknown key, ignored; {fix}"));
+            self.warn(key, format!("{UNKNOWN_KEY}; {fix}"));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::timing;
-use crate::{Section, Timing};
+use crate::{Section, Timing, nearest, read::section::Findings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ConflictPolicy {
@@ -52,6 +52,10 @@ pub struct Heartbeat {
 #[derive(Clone, Debug)]
 pub struct Schedule {
     pub timing: Option<Timing>,
+    /// No key set the timing.
+    is_default: bool,
+    /// Says so, if a key that is not known may have been meant to.
+    pub default_warning: Option<String>,
     pub zone: TimeZone,
     pub conflict_policy: ConflictPolicy,
     pub max_queued: usize,
@@ -67,6 +71,15 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// Once all the keys of the file have been read.
+    pub(crate) fn explain_default(&mut self, findings: &Findings<'_>) {
+        let is_about_time =
+            |key: &str| key.starts_with("schedule.") || nearest(key, ["schedule", "cron", "interval"]).is_some();
+        if self.is_default {
+            self.default_warning = findings.explain_unknown_key(is_about_time, "so it runs every 5m, the default");
+        }
+    }
+
     pub(crate) fn read(mut s: Section<'_>, daemon: bool, veil: bool, default_zone: &TimeZone) -> Self {
         use ConflictPolicy::{Queue, Restart, Skip};
         let zone = s.parsed("timezone", timing::zone).unwrap_or_else(|| default_zone.clone());
@@ -83,8 +96,11 @@ impl Schedule {
         if s.text("interval").is_some_and(|text| crate::duration::parse(&text) == Ok(Duration::ZERO)) {
             s.warn("interval", "zero means every second; for no timer, write `off`");
         }
+        let is_default = timing.is_some() && s.value("cron").is_none() && s.value("interval").is_none();
         let mut retry = s.section("retry");
         Self {
+            is_default,
+            default_warning: None,
             conflict_policy: s
                 .choice("conflict_policy", &[Skip, Queue, Restart].map(|policy| (policy.word(), policy)))
                 .unwrap_or(Skip),

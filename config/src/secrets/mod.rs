@@ -92,11 +92,16 @@ fn read_arguments(arguments: &[String]) -> Result<Vec<(String, String)>, Problem
 
 impl Secrets {
     pub fn load(root: &Path, environment: &[(String, String)], arguments: &[String]) -> Result<Self, Problem> {
-        let mut secrets = Self::default();
+        let mut secrets = Self::of_environment(environment);
         secrets.set(&read_arguments(arguments)?, |variable| &mut variable.command_line);
         secrets.set(&read_dot_env(root, environment)?, |variable| &mut variable.dot_env);
-        secrets.set(environment, |variable| &mut variable.environment);
         Ok(secrets)
+    }
+
+    pub fn of_environment(environment: &[(String, String)]) -> Self {
+        let mut secrets = Self::default();
+        secrets.set(environment, |variable| &mut variable.environment);
+        secrets
     }
 
     /// An empty value counts as none.

@@ -6,7 +6,7 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use crate::{
-    Adapter, Kind,
+    Adapter, Kind, Sandbox,
     agent::custom_tool::is_tool_name,
     agent::definition::read_credentials,
     read::section::{self, Section},
@@ -81,7 +81,7 @@ fn at_path<'a>(payload: &'a Value, path: &str) -> Vec<&'a Value> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum McpTransport {
-    Stdio { argv: Vec<String>, env: BTreeMap<String, String>, credentials: Vec<String> },
+    Stdio { argv: Vec<String>, env: BTreeMap<String, String>, credentials: Vec<String>, sandbox: Option<Sandbox> },
     Http { url: String, token: Option<String> },
 }
 
@@ -111,7 +111,12 @@ impl McpServer {
         argv.extend(s.texts("args"));
         let transport = match s.parsed("url", url) {
             Some(url) => McpTransport::Http { url, token: s.secret("token_env") },
-            None => McpTransport::Stdio { argv, env: s.text_map("env"), credentials: read_credentials(s) },
+            None => {
+                let sandbox = s.value("sandbox").map(|_| Sandbox::read(s.section("sandbox")));
+                let mut env = sandbox.as_ref().map(|sandbox| sandbox.env.clone()).unwrap_or_default();
+                env.extend(s.text_map("env"));
+                McpTransport::Stdio { argv, env, credentials: read_credentials(s), sandbox }
+            }
         };
         Self { transport, timeout: s.positive_duration("timeout") }
     }

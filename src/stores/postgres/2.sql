@@ -15,3 +15,12 @@ END $$;
 CREATE FUNCTION tickd_commit(batch jsonb, channel text) RETURNS integer[] LANGUAGE sql AS $$
   SELECT tickd_commit(batch, channel, 1)
 $$;
+
+DO $$
+DECLARE kind text;
+BEGIN
+  FOREACH kind IN ARRAY ARRAY['printouts', 'damaged'] LOOP
+    EXECUTE format('CREATE TABLE %I (LIKE tickd_notes INCLUDING ALL)', 'tickd_' || kind);
+    EXECUTE format('CREATE TABLE %I (LIKE tickd_notes_listings INCLUDING ALL)', 'tickd_' || kind || '_listings');
+  END LOOP;
+END $$;

@@ -1,5 +1,6 @@
 //! The store that several servers share.
 
+mod address;
 mod schema;
 
 use std::{
@@ -18,70 +19,82 @@ use tickd_actors::{
     records::{FORMAT, Hint, Kind},
 };
 use tokio::{sync::mpsc, task::JoinSet};
-use tokio_postgres::{
-    AsyncMessage, Config, IsolationLevel, Row,
-    config::{Host, SslMode},
-    types::ToSql,
-};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::{AsyncMessage, IsolationLevel, Row, types::ToSql};
 use uuid::Uuid;
 
 pub use self::schema::Migration;
-use self::schema::Schema;
+use self::{
+    address::{Address, TIMEOUT},
+    schema::Schema,
+};
 use super::writer::{self, Pending};
 
 const CONNECTIONS: usize = 8;
-const TIMEOUT: Duration = Duration::from_secs(10);
-/// All servers' commits take turns, and a lease's renewal waits behind them, so batches are kept short.
+/// All servers' commits take turns, and a lease's renewal waits for one turn of each, so batches are kept short.
 const MAX_BATCH: usize = 128;
 /// A notification holds under 8,000 bytes, and a hint under 350.
 const HINTS_PER_NOTE: usize = 20;
 
+/// A lease is read and renewed on a way of its own, so that no amount of other work lets it lapse.
+const OF_LEASES: [Kind; 2] = [Kind::Lease, Kind::Definitions];
+
 struct Shared {
-    pool: Pool,
     /// Tells this store's own notifications from the others'.
     id: Uuid,
     channel: String,
     listener: OnceLock<Listen>,
 }
 
+/// Connections, and the queue of the one writer that uses them.
+struct Way {
+    pool: Pool,
+    writer: mpsc::Sender<Pending>,
+}
+
 pub struct Postgres {
     shared: Arc<Shared>,
+    address: Address,
     format: u64,
-    writer: mpsc::Sender<Pending>,
+    work: Way,
+    leases: Way,
     _tasks: JoinSet<()>,
-}
-
-fn tls() -> MakeRustlsConnect {
-    MakeRustlsConnect::new(crate::net::TLS.clone())
-}
-
-/// TLS is always verified, and is on for any host but this one unless `sslmode=disable` says otherwise.
-fn configure(url: &str) -> Result<Config> {
-    let url = url.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
-    let mut config: Config = url.parse().context("`store` is not a usable postgres:// URL")?;
-    if config.get_ssl_mode() == SslMode::Prefer {
-        let remote = |host: &Host| matches!(host, Host::Tcp(name) if !crate::net::is_loopback(name));
-        config.ssl_mode(if config.get_hosts().iter().any(remote) { SslMode::Require } else { SslMode::Disable });
-    }
-    config.application_name("tickd").connect_timeout(TIMEOUT / 2).tcp_user_timeout(TIMEOUT).keepalives_idle(TIMEOUT);
-    Ok(config)
 }
 
 impl Postgres {
     pub async fn open(url: &str) -> Result<Self> {
-        let config = configure(url)?;
-        let pool = Pool::builder(Manager::new(config.clone(), tls())).max_size(CONNECTIONS).build()?;
-        let opened = async { schema::open(&mut *pool.get().await?).await };
+        let address = Address::parse(url)?;
+        let pool =
+            |size| Pool::builder(Manager::new(address.config.clone(), address.tls.clone())).max_size(size).build();
+        let for_work = pool(CONNECTIONS)?;
+        let opened = async { schema::open(&mut *for_work.get().await?).await };
         let Schema { format, channel } =
             opened.await.context("cannot open the PostgreSQL store; check `store` or TICKD_STORE")?;
-        let shared = Arc::new(Shared { pool, id: Uuid::now_v7(), channel, listener: OnceLock::new() });
-        let (writer, queue) = mpsc::channel(4096);
+        let shared = Arc::new(Shared { id: Uuid::now_v7(), channel, listener: OnceLock::new() });
         let mut tasks = JoinSet::new();
-        tasks.spawn(shared.clone().write_all(queue));
-        tasks.spawn(shared.clone().listen_forever(config));
-        Ok(Self { shared, format, writer, _tasks: tasks })
+        let mut way = |pool: Pool| {
+            let (writer, queue) = mpsc::channel(4096);
+            tasks.spawn(shared.clone().write_all(pool.clone(), queue));
+            Way { pool, writer }
+        };
+        let work = way(for_work);
+        let leases = way(pool(1)?);
+        tasks.spawn(shared.clone().listen_forever(address.clone()));
+        Ok(Self { shared, address, format, work, leases, _tasks: tasks })
     }
+
+    /// A database of an older format has no tables for the kinds that came after it, and so no such records.
+    async fn read(&self, kind: Kind, sql: &str, parameters: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, StoreError> {
+        let way = if OF_LEASES.contains(&kind) { &self.leases } else { &self.work };
+        if kind.since() > self.format { Ok(Vec::new()) } else { query(&way.pool, sql, parameters).await }
+    }
+}
+
+async fn query(pool: &Pool, sql: &str, parameters: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, StoreError> {
+    let ask = async {
+        let client = pool.get().await?;
+        anyhow::Ok(client.query(&client.prepare_cached(sql).await?, parameters).await?)
+    };
+    tokio::time::timeout(TIMEOUT, ask).await.unwrap_or_else(|late| Err(late.into())).map_err(unavailable)
 }
 
 fn unavailable(error: anyhow::Error) -> StoreError {
@@ -93,14 +106,6 @@ impl Shared {
         if let Some(listener) = self.listener.get() {
             listener(hint);
         }
-    }
-
-    async fn query(&self, sql: &str, parameters: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, StoreError> {
-        let ask = async {
-            let client = self.pool.get().await?;
-            anyhow::Ok(client.query(&client.prepare_cached(sql).await?, parameters).await?)
-        };
-        tokio::time::timeout(TIMEOUT, ask).await.unwrap_or_else(|late| Err(late.into())).map_err(unavailable)
     }
 
     fn encode(&self, commit: &Commit) -> Value {
@@ -126,13 +131,16 @@ impl Shared {
         })
     }
 
-    async fn write_all(self: Arc<Self>, mut queue: mpsc::Receiver<Pending>) {
+    async fn write_all(self: Arc<Self>, pool: Pool, mut queue: mpsc::Receiver<Pending>) {
         let mut batch = Vec::new();
         while queue.recv_many(&mut batch, MAX_BATCH).await > 0 {
             let encoded = Value::from_iter(batch.iter().map(|(commit, _)| self.encode(commit))).to_string();
-            let rows = self
-                .query("SELECT tickd_commit($1::text::jsonb, $2, $3)", &[&encoded, &self.channel, &(FORMAT as i64)])
-                .await;
+            let rows = query(
+                &pool,
+                "SELECT tickd_commit($1::text::jsonb, $2, $3)",
+                &[&encoded, &self.channel, &(FORMAT as i64)],
+            )
+            .await;
             let stale = rows.map(|rows| rows.first().map(|row| row.get::<_, Vec<i32>>(0)).unwrap_or_default());
             for (index, (commit, reply)) in batch.drain(..).enumerate() {
                 let result = stale.as_ref().map_err(Clone::clone).and_then(|stale| {
@@ -146,15 +154,15 @@ impl Shared {
         }
     }
 
-    async fn listen_forever(self: Arc<Self>, config: Config) {
+    async fn listen_forever(self: Arc<Self>, address: Address) {
         loop {
-            let _ = self.listen_once(&config).await;
+            let _ = self.listen_once(&address).await;
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
     }
 
-    async fn listen_once(&self, config: &Config) -> Result<()> {
-        let (client, mut connection) = config.connect(tls()).await?;
+    async fn listen_once(&self, address: &Address) -> Result<()> {
+        let (client, mut connection) = address.config.connect(address.tls.clone()).await?;
         let subscribe = async {
             client.batch_execute(&format!("LISTEN {}", self.channel)).await?;
             self.pass_on(&Hint::Resync);
@@ -183,7 +191,9 @@ impl Store for Postgres {
     }
 
     async fn commit(&self, commit: Arc<Commit>) -> Result<(), StoreError> {
-        writer::submit(&self.writer, self.format, commit).await
+        let is_of_leases = |change: &Change| matches!(change, Change::Put(kind, _) | Change::Delete(kind, _) if OF_LEASES.contains(kind));
+        let way = if commit.changes.iter().all(is_of_leases) { &self.leases } else { &self.work };
+        writer::submit(&way.writer, self.format, commit).await
     }
 
     async fn get(&self, kind: Kind, id: &str) -> Result<Option<String>, StoreError> {
@@ -192,7 +202,7 @@ impl Store for Postgres {
             return Ok(None);
         }
         let rows =
-            self.shared.query(&format!("SELECT value::text FROM tickd_{} WHERE id = $1", kind.table()), &[&id]).await?;
+            self.read(kind, &format!("SELECT value::text FROM tickd_{} WHERE id = $1", kind.table()), &[&id]).await?;
         Ok(rows.first().map(|row| row.get(0)))
     }
 
@@ -214,22 +224,23 @@ impl Store for Postgres {
              ) sized WHERE before < {PAGE_BYTES} ORDER BY k {order}"
         );
         let rows = self
-            .shared
-            .query(&sql, &[&low.replace('\0', "\u{1}"), &high.replace('\0', "\u{1}"), &(scan.limit as i64)])
+            .read(kind, &sql, &[&low.replace('\0', "\u{1}"), &high.replace('\0', "\u{1}"), &(scan.limit as i64)])
             .await?;
         Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
     }
 
     async fn export(&self, to: mpsc::Sender<Exported>) -> Result<(), StoreError> {
         let copy = async {
-            let mut client = self.shared.pool.get().await?;
+            // A connection of its own, since its reader sets the pace.
+            let (mut client, connection) = self.address.config.connect(self.address.tls.clone()).await?;
+            let _connection = JoinSet::from_iter([connection]);
             let snapshot = client
                 .build_transaction()
                 .isolation_level(IsolationLevel::RepeatableRead)
                 .read_only(true)
                 .start()
                 .await?;
-            for kind in Kind::ALL {
+            for kind in Kind::ALL.iter().filter(|kind| kind.since() <= self.format) {
                 let sql = format!("SELECT id, value::text FROM tickd_{} ORDER BY id", kind.table());
                 let mut rows = std::pin::pin!(snapshot.query_raw(&sql, [0i32; 0]).await?);
                 while let Some(row) = rows.next().await.transpose()? {
@@ -246,7 +257,7 @@ impl Store for Postgres {
     }
 
     async fn shared_time(&self) -> Result<Option<Timestamp>, StoreError> {
-        let rows = self.shared.query("SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint", &[]).await?;
+        let rows = self.read(Kind::Lease, "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint", &[]).await?;
         Ok(rows.first().and_then(|row| Timestamp::from_millisecond(row.get(0)).ok()))
     }
 }

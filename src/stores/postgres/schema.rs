@@ -7,6 +7,7 @@ use tickd_actors::records::{FORMAT, Lease};
 use tokio::{task::JoinSet, time::Instant};
 use tokio_postgres::{Client, Transaction, error::SqlState};
 
+use super::address::Address;
 use crate::stores::check_format;
 
 /// One for each format, in order. A released one is never edited.
@@ -71,7 +72,8 @@ pub struct Migration {
 impl Migration {
     /// `None` if another server has done it meanwhile.
     pub async fn begin(url: &str) -> Result<Option<Self>> {
-        let (client, connection) = super::configure(url)?.connect(super::tls()).await?;
+        let Address { config, tls } = Address::parse(url)?;
+        let (client, connection) = config.connect(tls).await?;
         let _connection = JoinSet::from_iter([connection]);
         // The lease of a server that was killed runs out in this time. That of one which lives does not.
         let deadline = Instant::now() + Lease::LENGTH + 4 * LOOK_EVERY;

@@ -64,6 +64,7 @@ pub(super) struct Listed {
     name: BuiltInTool,
     pub spec: ToolSpec,
     pub offer: fn(&Agent, bool) -> Offer,
+    pub vet: fn(&Value) -> Result<(), ToolOutput>,
     call: for<'a> fn(&'a Run<'a>, &'a Value, &'a mut Tx) -> BoxFuture<'a, Answered>,
 }
 
@@ -73,6 +74,7 @@ impl Listed {
             name: T::LISTED,
             spec: T::spec(),
             offer: T::offer,
+            vet: |arguments| T::parse(arguments).map(drop),
             call: |run, arguments, tx| Box::pin(async move { T::parse(arguments)?.call(run, tx).await }),
         }
     }

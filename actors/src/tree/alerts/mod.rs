@@ -41,18 +41,6 @@ struct Draining {
     more_has_come: bool,
 }
 
-/// Tells the actor that a lane's task is over, even if it panicked.
-struct OnEnd {
-    actor: ActorRef<ToAlerts>,
-    lane: String,
-}
-
-impl Drop for OnEnd {
-    fn drop(&mut self) {
-        let _ = self.actor.cast(ToAlerts::Drained(std::mem::take(&mut self.lane)));
-    }
-}
-
 impl Actor for Alerts {
     type Msg = ToAlerts;
     type State = AlertsState;
@@ -65,7 +53,7 @@ impl Actor for Alerts {
             draining: BTreeMap::new(),
             turns: Arc::default(),
             next_round: Task::send_after(&myself, Duration::ZERO, ToAlerts::Round),
-            _store_watch: Task::spawn(store_watch::watch(needs.clone())),
+            _store_watch: Task::spawn(&myself, store_watch::watch(needs.clone())),
             needs,
         })
     }
@@ -100,12 +88,13 @@ impl AlertsState {
         }
         let needs = self.needs.clone();
         let turns = self.turns.clone();
-        let on_end = OnEnd { actor: myself.clone(), lane: lane.clone() };
-        let task = Task::spawn(async move {
-            let on_end = on_end;
-            if let Err(error) = outbox::drain(&needs, &turns, &on_end.lane).await {
-                tracing::error!("deliveries to {} are held up: {error}", on_end.lane);
+        let actor = myself.clone();
+        let drained = lane.clone();
+        let task = Task::spawn(myself, async move {
+            if let Err(error) = outbox::drain(&needs, &turns, &drained).await {
+                tracing::error!("deliveries to {drained} are held up: {error}");
             }
+            let _ = actor.cast(ToAlerts::Drained(drained));
         });
         self.draining.insert(lane, Draining { _task: task, more_has_come: false });
     }

@@ -16,10 +16,11 @@ pub async fn remind(Needs { ledger, ownership, .. }: &Needs) -> Result<(), Store
     let mut commits = Vec::new();
     for incident in ledger.incidents_to_remind_of().await? {
         let mut tx = Tx::default();
-        if incident.agent == WORKSPACE || ownership.knows(&workspace, &incident.agent) {
+        // An agent that was removed can never recover.
+        let has_owner = incident.agent == WORKSPACE || ownership.knows(&workspace, &incident.agent);
+        if has_owner && !incident.key.is_news() {
             ledger.remind(&mut tx, &incident);
         } else {
-            // An agent that was removed can never recover.
             tx.delete(&incident);
         }
         commits.push(ledger.try_commit(tx));

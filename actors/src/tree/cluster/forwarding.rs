@@ -1,13 +1,26 @@
 //! Carrying out a request that another server has left in the store.
 
+use std::{sync::Arc, time::Duration};
+
 use uuid::Uuid;
 
 use super::Needs;
 use crate::{
     ledger::{Ledger, Tx},
+    messages::ToCluster,
     ports::store::StoreError,
     records::{Answer, Daemon, ForwardedRequest, Forwarding, Lease},
 };
+
+/// For requests whose hint was lost, or whose daemon has only now become this server's.
+pub async fn look_out(needs: Arc<Needs>) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        for request in needs.ledger.forwarded_requests().await.unwrap_or_default() {
+            needs.addresses.cluster.tell(ToCluster::Forwarded(request.id));
+        }
+    }
+}
 
 /// Taking it is a commit of its own, so it is carried out at most once.
 pub async fn take_up(needs: &Needs, id: Uuid) -> Result<(), StoreError> {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::Needs;
 use crate::{
     ledger::Tx,
-    messages::{ToAlerts, ToCluster, ownership::Role},
+    messages::{ToAlerts, ownership::Role},
     ports::store::StoreError,
     records::{Definitions, Lease},
     rules::placement::{Cluster, Member},
@@ -67,9 +67,6 @@ pub async fn keep(needs: Arc<Needs>) {
             needs.ledger.resync();
         } else if beat % POLL_EVERY == 0 {
             needs.addresses.daemons.review_all();
-        }
-        for request in needs.ledger.forwarded_requests().await.unwrap_or_default() {
-            needs.addresses.cluster.tell(ToCluster::Forwarded(request.id));
         }
     }
 }

@@ -39,6 +39,7 @@ pub struct ClusterState {
     needs: Arc<Needs>,
     forwarded: Tasks,
     _lease: Task,
+    _requests: Task,
 }
 
 impl Actor for ClusterActor {
@@ -46,16 +47,21 @@ impl Actor for ClusterActor {
     type State = ClusterState;
     type Arguments = Needs;
 
-    async fn pre_start(&self, _: ActorRef<ToCluster>, needs: Needs) -> Result<ClusterState, ActorProcessingErr> {
+    async fn pre_start(&self, myself: ActorRef<ToCluster>, needs: Needs) -> Result<ClusterState, ActorProcessingErr> {
         let needs = Arc::new(needs);
-        Ok(ClusterState { _lease: Task::spawn(lease::keep(needs.clone())), forwarded: Tasks::default(), needs })
+        Ok(ClusterState {
+            _requests: Task::spawn(&myself, forwarding::look_out(needs.clone())),
+            _lease: Task::spawn(&myself, lease::keep(needs.clone())),
+            forwarded: Tasks::default(),
+            needs,
+        })
     }
 
-    async fn handle(&self, _: ActorRef<ToCluster>, message: ToCluster, state: &mut ClusterState) -> Handled {
+    async fn handle(&self, myself: ActorRef<ToCluster>, message: ToCluster, state: &mut ClusterState) -> Handled {
         let ToCluster::Forwarded(id) = message;
         let needs = state.needs.clone();
         // If it fails, the sender's wait runs out and says so.
-        state.forwarded.spawn(async move { drop(forwarding::take_up(&needs, id).await) });
+        state.forwarded.spawn(&myself, async move { drop(forwarding::take_up(&needs, id).await) });
         Ok(())
     }
 }

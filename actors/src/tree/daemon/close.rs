@@ -7,7 +7,8 @@ use super::{DaemonError, DaemonState, Draft};
 use crate::{
     ledger::Tx,
     records::{
-        Event, EventState, Extraction, IncidentKey, Mode, Notification, NotificationKind, Outcome, Session, Stage, Step,
+        Event, EventShelf, EventState, Extraction, IncidentKey, Mode, Notification, NotificationKind, Outcome, Session,
+        Stage, Step,
     },
     rules::{
         events,
@@ -31,11 +32,13 @@ impl DaemonState {
     /// The session's tick must be gone, and its processes too.
     pub(super) async fn close(&mut self, id: Uuid, outcome: Outcome) -> Result<(), DaemonError> {
         let Some(open) = self.open.remove(&id) else { return Ok(()) };
+        let last_words = self.needs.host.printed(id);
         self.needs.host.release(id).await;
         loop {
             let mut draft = self.draft();
             draft.record.forget_session(id);
             let steps = self.ledger().masked_journal(id).await?;
+            self.ledger().keep_last_words(&mut draft.tx, &steps, last_words.as_deref()).await?;
             let session = self.ledger().end_session(&mut draft.tx, &open.session, &steps, &outcome).await?;
             if session.mode == Mode::Daemon {
                 self.close_tick(
@@ -62,7 +65,11 @@ impl DaemonState {
         let Ended { agent, session, outcome, steps } = ended;
         let ledger = self.ledger();
         let leased = journal::leased(steps);
-        let events = ledger.events_by_ids(leased.events).await?;
+        let events = if journal::has_lost_a_step(steps) {
+            ledger.events_on(EventShelf::Leased, &agent.name, 1000).await?
+        } else {
+            ledger.events_by_ids(leased.events).await?
+        };
         draft.store_ended(session);
         if !session.status().is_quiet() {
             draft.record.last_session = Some(session.id);

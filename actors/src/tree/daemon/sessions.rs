@@ -14,8 +14,9 @@ use crate::{
         tasks::{ChildEnded, Task},
     },
     ports::{TickExit, Waiting},
-    records::{Failure, Mode, Outcome, Phase, Reason, Session},
+    records::{Failure, IncidentKey, Mode, Outcome, Phase, Reason, Session, Trigger, short_id},
     rules::{
+        incidents::NewIncident,
         phase::{self, Move},
         resume, slots,
     },
@@ -49,10 +50,8 @@ impl DaemonState {
     pub(super) async fn launch(&mut self, mut draft: Draft, session: Session) -> Result<(), DaemonError> {
         let id = session.id;
         let agent = self.open.get(&id).map_or(&self.agent, |open| &open.agent).clone();
-        if let (None, Some(slot)) = (session.started_at, session.scheduled_for()) {
-            let fire = slots::fire_time(&self.record, slot, agent.schedule.jitter);
-            self.needs.metrics.lateness.observe(elapsed(fire, self.now()).as_secs_f64());
-        }
+        let new_slot = session.scheduled_for().filter(|_| session.started_at.is_none());
+        let due_at = new_slot.map(|slot| slots::fire_time(&self.record, slot, agent.schedule.jitter));
         let model = agent.model().map(|options| options.primary.to_string());
         let session = phase::after(Session { model, ..session }, Move::Launch, self.now());
         if session.mode == Mode::Daemon {
@@ -63,7 +62,8 @@ impl DaemonState {
         }
         draft.tx.put(&session);
         if self.commit(draft).await? {
-            let assignment = Assignment::new(&self.needs.runs, &agent, &session, &self.record);
+            let mut assignment = Assignment::new(&self.needs.runs, &agent, &session, &self.record);
+            assignment.due_at = due_at;
             let mut open = OpenSession::new(session, agent);
             // If this actor is being killed there is none, and its successor resumes the session.
             open.tick = Running::spawn(assignment, self.myself.clone(), self.myself.get_cell()).await;
@@ -76,11 +76,13 @@ impl DaemonState {
     pub(super) async fn take_over_sessions(&mut self, mut draft: Draft) -> Result<bool, DaemonError> {
         let mut sessions = Vec::new();
         for id in self.record.tick.iter().chain(&self.record.side_sessions) {
-            if let Some(session) = self.ledger().get::<Session>(id).await? {
-                let session = phase::after(session, Move::TakeOver, self.now());
-                draft.tx.put(&session);
-                sessions.push(session);
-            }
+            let session = match self.ledger().get::<Session>(id).await? {
+                Some(session) => session,
+                None => self.stand_in_for(*id),
+            };
+            let session = phase::after(session, Move::TakeOver, self.now());
+            draft.tx.put(&session);
+            sessions.push(session);
         }
         if !self.commit(draft).await? {
             return Ok(false);
@@ -89,6 +91,12 @@ impl DaemonState {
             self.pick_up(session).await?;
         }
         Ok(true)
+    }
+
+    /// For an open session whose record was damaged, and has been set aside. Its journal says how far it got.
+    fn stand_in_for(&self, id: Uuid) -> Session {
+        let mode = if self.record.tick == Some(id) { Mode::Daemon } else { Mode::Task };
+        Session { phase: Phase::Running, ..Session::new(id, &self.agent.name, mode, Trigger::Manual, self.now()) }
     }
 
     async fn pick_up(&mut self, session: Session) -> Result<(), DaemonError> {
@@ -238,6 +246,15 @@ impl DaemonState {
             self.open.get(id).is_some_and(|open| open.is_running() && open.session.phase != Phase::AwaitingApproval)
         };
         let waiting: Vec<_> = self.record.open_sessions().filter(|id| !is_at_work(id)).collect();
+        if !waiting.is_empty() {
+            let ids = Vec::from_iter(waiting.iter().copied().map(short_id)).join(", ");
+            let message =
+                format!("its file was removed, so {} session(s) that waited are cancelled: {ids}", waiting.len());
+            let to = Some(self.agent.alerts_to.clone()).filter(|routes| !routes.is_empty());
+            self.ledger()
+                .report(NewIncident { to, ..NewIncident::new(&self.agent.name, IncidentKey::Removed, message) })
+                .await;
+        }
         for id in waiting {
             self.end(id, Outcome::ended(Reason::Removed, "its agent's file was removed")).await?;
         }

@@ -39,6 +39,9 @@ impl DaemonState {
         let wanted = agent.schedule.timing.as_ref().filter(|_| !self.retired);
         if self.record.timing.as_deref() != wanted || self.record.revision == 0 {
             self.settle_due_slots(Duration::ZERO, wanted.is_some()).await?;
+            if let Some(warning) = agent.schedule.default_warning.clone().filter(|_| wanted.is_some()) {
+                self.ledger().report(NewIncident::new(&agent.name, IncidentKey::DefaultSchedule, warning)).await;
+            }
             let mut draft = self.draft();
             slots::retime(&mut draft.record, wanted, self.now());
             self.commit(draft).await?;

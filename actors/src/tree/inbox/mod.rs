@@ -35,19 +35,19 @@ impl Actor for Inbox {
     type State = InboxState;
     type Arguments = Needs;
 
-    async fn pre_start(&self, _: ActorRef<ToInbox>, needs: Needs) -> Result<InboxState, ActorProcessingErr> {
+    async fn pre_start(&self, myself: ActorRef<ToInbox>, needs: Needs) -> Result<InboxState, ActorProcessingErr> {
         Ok(InboxState {
             ledger: needs.ledger.clone(),
             intake: Tasks::default(),
-            _poll: Task::spawn(sources::poll(needs)),
+            _poll: Task::spawn(&myself, sources::poll(needs)),
         })
     }
 
-    async fn handle(&self, _: ActorRef<ToInbox>, message: ToInbox, state: &mut InboxState) -> Handled {
+    async fn handle(&self, myself: ActorRef<ToInbox>, message: ToInbox, state: &mut InboxState) -> Handled {
         let ToInbox::Accept { agent, event, reply } = message;
         let ledger = state.ledger.clone();
         // Side by side, so that many events share one sync.
-        state.intake.spawn(async move { drop(reply.send(ledger.store_event(&agent, event).await)) });
+        state.intake.spawn(&myself, async move { drop(reply.send(ledger.store_event(&agent, event).await)) });
         Ok(())
     }
 }

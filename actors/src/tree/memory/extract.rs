@@ -12,7 +12,7 @@ use crate::{
     messages::admission::ASK_AGAIN,
     ports::{Message, Request},
     records::{Note, Reply},
-    rules::{breaker::Gate, budget},
+    rules::{breaker::Gate, budget, fairness::Urgency},
     util::text,
 };
 
@@ -108,7 +108,7 @@ async fn ask(needs: &Needs, agent: &Agent, options: &ModelOptions, text: String)
     let ledger = &needs.ledger;
     let workspace = ledger.workspace();
     let model = &options.primary;
-    let _permit = needs.admission.acquire(&model.provider).await;
+    let _permit = needs.admission.acquire(&model.provider, &agent.name, Urgency::New).await;
     loop {
         match needs.admission.gate(model).await {
             Gate::Open => break,

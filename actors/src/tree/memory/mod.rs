@@ -58,7 +58,7 @@ impl Actor for Memory {
         // Before any daemon starts, so that a first tick finds the imported notes.
         import::files(&needs).await;
         let mut tasks = Tasks::default();
-        tasks.spawn(look_for_pending(needs.ledger.retrying(), myself));
+        tasks.spawn(&myself, look_for_pending(needs.ledger.retrying(), myself.clone()));
         Ok(MemoryState { needs: Arc::new(needs), search: Search::default(), extracting: HashMap::new(), tasks })
     }
 
@@ -94,7 +94,7 @@ impl MemoryState {
         }
         extracting.is_running = true;
         let needs = self.needs.clone();
-        self.tasks.spawn(async move {
+        self.tasks.spawn(&myself.get_cell(), async move {
             let result = extract::run(&needs, &agent).await;
             if let Err(why) = &result {
                 tracing::warn!(%agent, "memory extraction failed, and is kept for later: {why}");

@@ -1,6 +1,7 @@
 //! The root: it starts its children in order, restarts the one that crashes, and stops them in reverse.
 
 mod running;
+mod tools;
 mod vitals;
 mod wiring;
 
@@ -22,10 +23,10 @@ use super::{
     alerts::{self, Alerts},
     cluster::{self, ClusterActor},
     daemon::{self, DaemonActor},
-    gateway::Gateway,
     inbox::Inbox,
     memory::Memory,
     retention::Retention,
+    service::ServiceActor,
 };
 use crate::{
     messages::{
@@ -34,7 +35,7 @@ use crate::{
         ownership::Role,
         tasks::{ChildEnded, Task, Tasks},
     },
-    ports::Listener,
+    ports::Service,
     records::IncidentKey,
     rules::{incidents::NewIncident, lifecycle::Departure},
     util::time::doubled,
@@ -52,7 +53,7 @@ struct Root;
 
 struct RootArguments {
     wiring: Arc<Wiring>,
-    listener: Option<Arc<dyn Listener>>,
+    services: Vec<Arc<dyn Service>>,
     end: watch::Sender<Ending>,
 }
 
@@ -60,7 +61,7 @@ struct RootState {
     wiring: Arc<Wiring>,
     daemon_needs: Arc<daemon::Needs>,
     myself: ActorRef<ToRoot>,
-    listener: Option<Arc<dyn Listener>>,
+    services: Vec<Arc<dyn Service>>,
     end: watch::Sender<Ending>,
     children: HashMap<ActorId, Child>,
     daemons_up: usize,
@@ -80,7 +81,7 @@ impl Actor for Root {
             daemon_needs: Arc::new(given.wiring.for_daemons()),
             wiring: given.wiring,
             myself,
-            listener: given.listener,
+            services: given.services,
             end: given.end,
             children: HashMap::new(),
             daemons_up: 0,
@@ -135,13 +136,15 @@ impl RootState {
         // An agent whose file is gone gets an actor too, for as long as it takes to close its sessions.
         let orphans = left_open.into_iter().map(|daemon| daemon.agent).filter(|name| workspace.agent(name).is_none());
         let daemons = workspace.agents().map(|agent| agent.name.clone()).chain(orphans).map(Child::Daemon);
+        let services = self.services.iter().map(|service| Child::Service(service.name()));
         let shared = [Child::Cluster, Child::Admission, Child::Memory, Child::Inbox, Child::Alerts, Child::Retention];
-        for child in Vec::from_iter(shared.into_iter().chain(daemons).chain([Child::Gateway])) {
+        for child in Vec::from_iter(shared.into_iter().chain(daemons).chain(services)) {
             self.start(child, last_alive).await?;
         }
         if wiring.ownership.role != Role::Offline {
-            self.vitals.push(Task::spawn(vitals::watch_clock(wiring.ledger.clone(), wiring.addresses.clone())));
-            self.vitals.push(Task::spawn(vitals::keep_alive(wiring.ledger.clone())));
+            self.vitals
+                .push(Task::spawn(&self.myself, vitals::watch_clock(wiring.ledger.clone(), wiring.addresses.clone())));
+            self.vitals.push(Task::spawn(&self.myself, vitals::keep_alive(wiring.ledger.clone())));
         }
         Ok(())
     }
@@ -172,8 +175,8 @@ impl RootState {
             Child::Inbox => self.spawn(&at.inbox, Inbox, wiring.for_inbox()).await?,
             Child::Alerts => self.spawn(&at.alerts, Alerts, wiring.for_alerts()).await?,
             Child::Retention => self.spawn(&at.retention, Retention, wiring.for_retention()).await?,
-            Child::Gateway => match self.listener.clone() {
-                Some(listener) => self.spawn(&at.gateway, Gateway, listener).await?,
+            Child::Service(name) => match self.services.iter().find(|service| service.name() == *name) {
+                Some(service) => self.spawn(&at.service(name), ServiceActor, service.clone()).await?,
                 None => return Ok(()),
             },
             Child::Daemon(name) if wiring.stopping.is_cancelled() || at.daemons.is_up(name) => return Ok(()),
@@ -222,7 +225,7 @@ impl RootState {
         }
         if count < MAX_CRASHES {
             let myself = self.myself.clone();
-            self.tasks.spawn(async move {
+            self.tasks.spawn(&self.myself, async move {
                 tokio::time::sleep(doubled(Duration::from_millis(100), count as u32 - 1, CRASH_WINDOW)).await;
                 let _ = myself.cast(ToRoot::Restart(child));
             });
@@ -230,7 +233,9 @@ impl RootState {
             let ledger = self.wiring.ledger.clone();
             let fix = format!("`tickd unpause {name}` starts it again");
             let message = format!("it crashed {count} times in a minute ({why}) and is parked; {fix}");
-            self.tasks.spawn(async move { ledger.report(NewIncident::new(&name, IncidentKey::Parked, message)).await });
+            self.tasks.spawn(&self.myself, async move {
+                ledger.report(NewIncident::new(&name, IncidentKey::Parked, message)).await
+            });
         } else {
             self.finish(Err(format!("the {} actor crashed {count} times in a minute: {why}", child.kind())));
         }

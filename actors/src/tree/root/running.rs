@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use ractor::{Actor, ActorRef};
-use tickd_config::Workspace;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 
-use super::{Ending, Root, RootArguments, Wiring};
-use crate::{messages::ToRoot, ports::Listener};
+use super::{Ending, Root, RootArguments, Wiring, tools::Tools};
+use crate::{messages::ToRoot, ports::Service};
 
 /// Dropping it kills every actor at once, as a crash would.
 pub struct Tree {
@@ -16,18 +15,12 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub(crate) async fn start(wiring: Arc<Wiring>, listener: Option<Arc<dyn Listener>>) -> Result<Self, String> {
+    pub(crate) async fn start(wiring: Arc<Wiring>, mut services: Vec<Arc<dyn Service>>) -> Result<Self, String> {
+        services.insert(0, Arc::new(Tools { ledger: wiring.ledger.clone(), toolbox: wiring.runs.toolbox.clone() }));
         let (end, ended) = watch::channel(None);
-        let spawned = Actor::spawn(None, Root, RootArguments { wiring, listener, end }).await;
+        let spawned = Actor::spawn(None, Root, RootArguments { wiring, services, end }).await;
         let (root, _) = spawned.map_err(|error| error.to_string())?;
         Ok(Self { root, ended })
-    }
-
-    /// Returns once the new definitions are in force.
-    pub async fn reload(&self, workspace: Workspace) {
-        let (done, applied) = oneshot::channel();
-        let _ = self.root.cast(ToRoot::Reload(Box::new(workspace), done));
-        let _ = applied.await;
     }
 
     /// Starts nothing more, and lets running ticks finish. [`Tree::ended`] tells when they have.

@@ -1,5 +1,10 @@
 //! Slow saves, stalled readers, full disks and runaway models.
 
+mod commands;
+mod neighbours;
+mod network;
+mod work;
+
 use std::{
     fs,
     io::Write,
@@ -128,7 +133,7 @@ async fn a_backup_whose_reader_stalls_is_given_up() {
     for n in 0..500 {
         disk.add(&n.to_string(), Counters([1, 0, 0]));
     }
-    let lines = backup::write(disk.connect());
+    let lines = backup::write(disk.connect(), ());
     tokio::time::sleep(Duration::from_secs(29)).await;
     assert!(!lines.is_closed());
     tokio::time::sleep(Duration::from_secs(2)).await;

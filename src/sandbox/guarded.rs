@@ -1,0 +1,198 @@
+//! The files that no agent may change because agents' files name them: heartbeats, linked definitions and tools' code.
+//!
+//! Each is a mount in every command, so a folder that holds many is made read-only as a whole.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use tickd_config::{McpTransport, Problem, Sandbox, Severity, Workspace};
+
+use super::paths::{Access, Paths, real_path};
+
+const MOST_IN_A_FOLDER: usize = 32;
+const INTERPRETERS: [&str; 8] = ["sh", "bash", "zsh", "python", "node", "ruby", "perl", "php"];
+const SCRIPT_ENDINGS: [&str; 10] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "php"];
+#[derive(Clone)]
+struct Named {
+    /// As it is written, since a link may be pointed elsewhere at any time.
+    path: String,
+    /// A word of a command line, which may as well name nothing.
+    is_script: bool,
+}
+
+/// All by their real paths.
+#[derive(Default)]
+pub struct Guarded {
+    root: PathBuf,
+    /// Those in the workspace that have a mount of their own.
+    loose: BTreeMap<PathBuf, Named>,
+    crowded_folders: Vec<PathBuf>,
+    /// Those in crowded folders and outside the workspace, which only an agent's own rules could make writable.
+    covered: BTreeMap<PathBuf, Named>,
+}
+
+impl Guarded {
+    pub fn of(workspace: &Workspace) -> Self {
+        let scripts = tool_scripts(workspace).map(|path| Named { path, is_script: true });
+        let files = workspace.heartbeat_files.iter().chain(&workspace.linked_files);
+        let all = scripts.chain(files.map(|path| Named { path: path.clone(), is_script: false }));
+        let home = workspace.secrets.get("HOME").map(Path::new);
+        let all = all.filter_map(|named| Some((real_path(&workspace.root, home, named.path.as_ref()).ok()?, named)));
+        let all: BTreeMap<_, _> = all.collect();
+        let root = workspace.root.clone();
+        let crowded_folders = crowded(&root, all.keys());
+        let is_loose = |real: &Path| {
+            real.starts_with(&root)
+                && !real.ancestors().any(|above| crowded_folders.binary_search(&above.into()).is_ok())
+        };
+        let (loose, covered) = all.into_iter().partition(|(real, _)| is_loose(real));
+        Self { root, loose, crowded_folders, covered }
+    }
+
+    /// Adds the rules for an agent that has this `heartbeat` file.
+    pub fn protect(&self, paths: &mut Paths, sandbox: &Sandbox, heartbeat: Option<&str>) {
+        let mut opened = Vec::from_iter(sandbox.write.iter().filter_map(|path| paths.real(path).ok()));
+        if paths.access(Path::new("/")) == Access::Write {
+            opened.push("/".into());
+        }
+        // A folder of the agent's own stays writable, as `customers/acme` does when `customers` is crowded.
+        let own_folder = heartbeat.and_then(|path| Some(paths.real(path).ok()?.parent()?.to_owned()));
+        let own_folder = own_folder.filter(|own| self.is_within_a_crowd(own) && paths.access(own) == Access::Write);
+        for folder in &self.crowded_folders {
+            if paths.access(folder) == Access::Write {
+                paths.add(folder, Access::Read, true);
+            }
+        }
+        if let Some(own) = own_folder {
+            paths.add(&own, Access::Write, true);
+            opened.push(own);
+        }
+        let mut files = Vec::from_iter(self.loose.values());
+        for folder in &opened {
+            let inside = self.covered.range(folder.clone()..).take_while(|(real, _)| real.starts_with(folder));
+            // A rule for the workspace, or for more, leaves the crowded folders in it as they are.
+            let exposed = inside.filter(|(real, _)| !self.root.starts_with(folder) || !real.starts_with(&self.root));
+            files.extend(exposed.map(|(_, named)| named));
+        }
+        for named in files {
+            let is_writable_code = |real: PathBuf| real.is_file() && paths.access(&real) == Access::Write;
+            if !named.is_script || paths.real(&named.path).is_ok_and(is_writable_code) {
+                paths.add(&named.path, Access::Read, false);
+            }
+        }
+        if let Some(own) = heartbeat.filter(|path| !path.starts_with(".veil/")) {
+            paths.add(own, Access::Read, false);
+        }
+    }
+
+    fn is_within_a_crowd(&self, folder: &Path) -> bool {
+        self.crowded_folders.iter().any(|crowded| folder.starts_with(crowded) && folder != crowded)
+    }
+
+    pub fn problems(&self) -> Vec<Problem> {
+        let name = |folder: &Path| folder.strip_prefix(&self.root).unwrap_or(folder).display().to_string();
+        let crowded = format!(
+            "holds over {MOST_IN_A_FOLDER} heartbeat files or tools' scripts, so all of it is read-only to agents; \
+             keep what they write elsewhere, or name it in `sandbox.write`"
+        );
+        let note = |folder: &PathBuf| Problem { severity: Severity::Note, ..Problem::warning(&name(folder), &crowded) };
+        let mut problems = Vec::from_iter(self.crowded_folders.iter().map(note));
+        if self.loose.len() > 4 * MOST_IN_A_FOLDER {
+            let message = format!(
+                "{} heartbeat files and tools' scripts are protected one by one, which slows every command; move them \
+                 under one folder",
+                self.loose.len()
+            );
+            problems.push(Problem::warning("sandbox", message));
+        }
+        problems
+    }
+}
+
+/// The folders below `root` that would need too many mounts, in order. None lies in another.
+fn crowded<'a>(root: &Path, files: impl Iterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
+    let mut mounts: BTreeMap<&Path, usize> = BTreeMap::new();
+    for folder in files.filter_map(|file| file.parent()) {
+        *mounts.entry(folder).or_default() += 1;
+    }
+    let mut crowded: Vec<PathBuf> = Vec::new();
+    // A folder sorts before what it holds, so it is counted after that.
+    while let Some((folder, count)) = mounts.pop_last() {
+        let Some(parent) = folder.parent().filter(|parent| parent.starts_with(root)) else { continue };
+        if count > MOST_IN_A_FOLDER {
+            crowded.retain(|inner| !inner.starts_with(folder));
+            crowded.push(folder.into());
+        }
+        *mounts.entry(parent).or_default() += if count > MOST_IN_A_FOLDER { 1 } else { count };
+    }
+    crowded.reverse();
+    crowded
+}
+
+/// The programs and scripts that custom tools and MCP servers run. Whoever could rewrite one would get its secrets,
+/// and an MCP server runs outside the sandbox.
+fn tool_scripts(workspace: &Workspace) -> impl Iterator<Item = String> {
+    let custom = workspace
+        .agents()
+        .flat_map(|agent| agent.custom_tools.values())
+        .filter_map(|tool| tool.argv(&tool.parameters.keys().map(|name| (name.as_str(), "")).collect()).ok());
+    let servers = workspace.settings.mcp.values().filter_map(|server| match &server.transport {
+        McpTransport::Stdio { argv, .. } => Some(argv.clone()),
+        McpTransport::Http { .. } => None,
+    });
+    custom.chain(servers).flat_map(|argv| code_in(&argv))
+}
+
+/// The words of a command that may name code: its program, what follows an interpreter, and what ends like a script.
+fn code_in(argv: &[String]) -> Vec<String> {
+    let interprets = |word: &str| {
+        let name = word.rsplit('/').next().unwrap_or(word);
+        INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+    };
+    let mut code = Vec::new();
+    let mut before = None;
+    for item in argv.iter().filter(|item| !item.starts_with('-')) {
+        let runs = before.map_or(item.contains('/'), interprets);
+        // An item may be one path with spaces in it, or a line for `sh -c`.
+        for word in [item.as_str()].into_iter().chain(item.split_whitespace()) {
+            let is_script = word.rsplit_once('.').is_some_and(|(_, ending)| SCRIPT_ENDINGS.contains(&ending));
+            if is_script || (runs && item.starts_with(word)) {
+                code.push(word.to_owned());
+            }
+        }
+        before = Some(item);
+    }
+    code
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::PathBuf;
+
+    #[test]
+    fn the_deepest_folder_with_too_many_is_crowded_and_the_workspace_never() {
+        let layouts = ["a{}.md", "data/beats/{}.md", "customers/{}/beat.md", "../elsewhere/{}.md"];
+        let files = layouts.iter().flat_map(|layout| (0..33).map(|n| layout.replace("{}", &n.to_string())));
+        let files = files
+            .chain(["few/one.md".into()])
+            .map(|name| super::super::paths::resolve(format!("/w/{name}").as_ref()).unwrap());
+        let crowded = super::crowded("/w".as_ref(), Vec::from_iter(files).iter());
+        assert_eq!(crowded, ["/w/customers", "/w/data/beats"].map(PathBuf::from));
+    }
+
+    #[test]
+    fn code_is_told_from_data() {
+        for (argv, code) in [
+            (&["tools/close", "data/list"][..], "tools/close"),
+            (&["/usr/bin/python3.12", "-u", "tools/close", "data/list"], "tools/close"),
+            (&["sh", "-c", "tools/close data/list"], "tools/close"),
+            (&["sh", "-c", "cd . && tools/close.sh data/list"], "tools/close.sh"),
+            (&["uv", "run", "my tools/close.py", "data/list"], "my tools/close.py"),
+        ] {
+            let found = super::code_in(&Vec::from_iter(argv.iter().map(|word| word.to_string())));
+            assert!(found.contains(&code.into()) && !found.contains(&"data/list".into()), "{argv:?}: {found:?}");
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The tools of MCP servers.
+
+mod connection;
+mod http;
+mod servers;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use rmcp::{ServiceError, model::CallToolRequestParams};
+use serde_json::{Value, json};
+use tickd_actors::{
+    ports::{CallContext, Effect, Tool, ToolOutput, ToolSpec},
+    util::text,
+};
+use tickd_config::{Offer, Workspace};
+
+use self::connection::without_address;
+pub use self::servers::Servers;
+
+impl Servers {
+    pub async fn tools(&self, workspace: &Arc<Workspace>, server: &str) -> Result<Vec<Arc<dyn Tool>>, String> {
+        let tools = match self.connection(workspace, server).await?.tools().await {
+            Ok(tools) => tools,
+            // That connection has been given up, and a new one lists its tools as it opens.
+            Err(_) => self.connection(workspace, server).await?.tools().await.unwrap_or_default(),
+        };
+        let wrap = |tool: rmcp::model::Tool| -> Arc<dyn Tool> {
+            let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+            let name: String = format!("{server}__{}", tool.name).chars().map(safe).take(64).collect();
+            let spec = ToolSpec {
+                name,
+                group: server.into(),
+                description: text::cut(tool.description.as_deref().unwrap_or_default(), 1000),
+                parameters: super::schema::acceptable(&tool.input_schema),
+                // A server's own claim that a tool only reads is not trusted to make a repeat safe.
+                effect: Effect::External,
+                offer: Offer::IfNamed,
+            };
+            Arc::new(McpTool { spec, own_name: tool.name.into(), servers: self.clone() })
+        };
+        Ok(tools.into_iter().map(wrap).collect())
+    }
+}
+
+struct McpTool {
+    spec: ToolSpec,
+    own_name: String,
+    servers: Servers,
+}
+
+impl McpTool {
+    async fn ask(&self, context: &CallContext, arguments: &Value) -> Result<Value, String> {
+        let name = &self.spec.group;
+        let connection = self.servers.connection(&context.workspace, name).await?;
+        let server = context.workspace.settings.mcp.get(name).ok_or("Its MCP server is gone.")?;
+        let mut request = CallToolRequestParams::new(self.own_name.clone());
+        request.arguments = arguments.as_object().cloned();
+        let limit = server.timeout.into_iter().chain(context.time_for_a_call).min();
+        match tokio::time::timeout(limit.unwrap_or(Duration::MAX), connection.peer().call_tool(request)).await {
+            Ok(Ok(result)) => Ok(json!(result)),
+            Ok(Err(ServiceError::McpError(error))) => Err(error.message.into()),
+            Ok(Err(lost)) => {
+                let lost = without_address(lost, server);
+                connection.give_up(&lost);
+                Err(format!("The MCP server was lost during this call ({lost}), so its effect is unknown."))
+            }
+            Err(_) => {
+                connection.give_up("a call got no answer in time");
+                Err("The MCP server did not answer in time, so this call's effect is unknown.".into())
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Tool for McpTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    async fn call(&self, context: &CallContext, arguments: &Value) -> ToolOutput {
+        match self.ask(context, arguments).await {
+            Ok(result) => ToolOutput { text: text_of(&result), error: result["isError"] == true, denial: None },
+            Err(why) => ToolOutput::error(why),
+        }
+    }
+}
+
+fn text_of(result: &Value) -> String {
+    let texts = result["content"].as_array().into_iter().flatten().map(|block| {
+        let places = [&block["text"], &block["resource"]["text"], &block["uri"]];
+        places.into_iter().find_map(Value::as_str).map_or(format!("[{} content]", block["type"]), String::from)
+    });
+    let text = texts.reduce(|all, one| all + "\n" + &one);
+    text.or(result.get("structuredContent").map(Value::to_string)).unwrap_or_default()
+}
