@@ -25,6 +25,9 @@ async fn main() -> anyhow::Result<()> {
     for daemons in [1, 1000, 10_000].into_iter().filter(|_| usual("idle")).chain(named("huge").then_some(100_000)) {
         ticking::idle(daemons).await?;
     }
+    for events in [0, 100_000].into_iter().filter(|_| usual("waiting")) {
+        stored::waiting(events).await?;
+    }
     if usual("cpu") {
         ticking::cpu().await?;
         peer::supyagent().await?;

@@ -18,8 +18,8 @@ use tickd_config::{Overrides, Slots, Workspace};
 use uuid::Uuid;
 
 use crate::{
-    machine::{quantile, timed},
-    rig::{Rig, TOKEN},
+    machine::{self, quantile, timed},
+    rig::{Rig, Server, TOKEN},
     row,
 };
 
@@ -52,23 +52,36 @@ async fn filled(count: usize, mut add: impl FnMut(&mut Tx, usize)) -> Result<Rig
     Ok(rig)
 }
 
-pub async fn events(count: usize) -> Result<()> {
-    let rig = quiet().await?;
-    let server = &rig.start().await?;
-    let began = Instant::now();
-    let connections = (0..64).map(async |_| {
-        for _ in 0..count / 64 {
+async fn send_events(server: &Server, count: usize, body: &'static str) -> Result<()> {
+    let connections = (0..64).map(async |first| {
+        for _ in (first..count).step_by(64) {
             let post = server.http.post(format!("{}/agents/d0/inbox", server.url)).bearer_auth(TOKEN);
-            post.body(r#"{"type":"order","summary":"A new order","payload":{"id":1234,"items":3}}"#)
-                .send()
-                .await?
-                .error_for_status()?
-                .bytes()
-                .await?;
+            post.body(body).send().await?.error_for_status()?.bytes().await?;
         }
         anyhow::Ok(())
     });
-    futures_util::future::try_join_all(connections).await?;
+    futures_util::future::try_join_all(connections).await.map(drop)
+}
+
+/// All in one inbox, each with a time that is far off.
+pub async fn waiting(count: usize) -> Result<()> {
+    let rig = quiet().await?;
+    let server = rig.start().await?;
+    send_events(&server, count, r#"{"summary":"Look again","notBefore":"2999-01-01"}"#).await?;
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    let window = Duration::from_secs(60);
+    let before = machine::cpu(server.pid)?;
+    tokio::time::sleep(window).await;
+    let used = machine::cpu(server.pid)? - before;
+    row(format!("idle CPU in {window:?}, with {count} events that wait for their time"), format!("{used:.0?}"));
+    Ok(())
+}
+
+pub async fn events(count: usize) -> Result<()> {
+    let rig = quiet().await?;
+    let server = rig.start().await?;
+    let began = Instant::now();
+    send_events(&server, count, r#"{"type":"order","summary":"A new order","payload":{"id":1234,"items":3}}"#).await?;
     row(
         format!("durable events a second, {count} over 64 connections"),
         format!("{:.0}", count as f64 / began.elapsed().as_secs_f64()),

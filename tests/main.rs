@@ -22,6 +22,7 @@ mod sandbox;
 mod secrets;
 mod store;
 mod support;
+mod time;
 mod tools;
 mod tree;
 mod workspace;

@@ -24,6 +24,8 @@ pub struct Catalog {
 pub struct BuiltInTool {
     pub name: &'static str,
     pub group: &'static str,
+    /// A user's own tool or MCP server may have its name, as one could before it existed.
+    pub gives_way: bool,
 }
 
 type Read = dyn Fn(&mut Section<'_>) -> Option<Arc<dyn Any + Send + Sync>> + Send + Sync;
@@ -42,11 +44,11 @@ pub struct Adapter {
 
 impl Catalog {
     pub(crate) fn has_tool(&self, name: &str) -> bool {
-        self.tools.iter().any(|tool| tool.name == name)
+        self.tools.iter().any(|tool| tool.name == name && !tool.gives_way)
     }
 
     pub(crate) fn has_tool_group(&self, group: &str) -> bool {
-        self.tools.iter().any(|tool| tool.group == group)
+        self.tools.iter().any(|tool| tool.group == group && !tool.gives_way)
     }
 }
 

@@ -18,6 +18,7 @@ pub use agent::{
     budget::{Budget, Price},
     custom_tool::CustomTool,
     definition::{Agent, InboxRules, Limits, MemoryRules, Precheck, Profile, WakeOn, Worker},
+    output::OutputSchema,
     permissions::{Decision, Offer, Permissions},
     sandbox::{Enforcement, Sandbox},
     script::Script,
@@ -37,8 +38,10 @@ pub use read::{
 };
 pub use schedule::{
     cron::Cron,
+    hours::{Hours, Stretch},
+    moment,
     policy::{ConflictPolicy, Heartbeat, OnCrash, PromptWhen, Retry, Schedule},
-    timing::{Slots, Timing, zone},
+    timing::{Portion, Slots, Timing, zone},
 };
 pub use secrets::{Mask, Secrets};
 pub use settings::{

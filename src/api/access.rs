@@ -26,13 +26,20 @@ pub struct Access {
     pub local_only: bool,
 }
 
+/// Marks a request that was let in without the token.
+#[derive(Clone)]
+pub struct Tokenless;
+
 pub async fn check(
     State((handle, access)): State<(Handle, Arc<Access>)>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
     decide(&access, &handle.workspace().settings.server, peer.ip(), &request)?;
+    if !bears(request.headers(), &access.token) {
+        request.extensions_mut().insert(Tokenless);
+    }
     Ok(next.run(request).await)
 }
 
@@ -86,7 +93,11 @@ fn decide(access: &Access, server: &ServerSettings, peer: IpAddr, request: &Requ
         && !FORWARDING.iter().any(|name| headers.contains_key(*name));
     let reading = [Method::GET, Method::HEAD].contains(request.method());
     let permitted = needs_no_token(path, reading, local && !server.require_token);
+    if permitted { Ok(()) } else { Err(token_needed()) }
+}
+
+pub fn token_needed() -> ApiError {
     let how = "send `Authorization: Bearer TOKEN`, with the value of TICKD_TOKEN \
                or else of the file .tickd/token in the workspace";
-    if permitted { Ok(()) } else { Err(ApiError(StatusCode::UNAUTHORIZED, how.into())) }
+    ApiError(StatusCode::UNAUTHORIZED, how.into())
 }

@@ -1,24 +1,27 @@
 //! Agents and daemons.
 
-use std::ops::Bound;
+use std::{ops::Bound, time::Duration};
 
-use axum::{Json, extract::State};
+use axum::{Extension, Json, body::Bytes, extract::State};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tickd_actors::{
     Handle, Role,
     ledger::Page,
     records::{Daemon, DaemonRequest, RequestError, Session, Status, Triggered},
     rules::slots,
 };
-use tickd_config::{Agent, AgentFile, Problem, Workspace};
+use tickd_config::{Agent, AgentFile, Problem, Timing, Workspace};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::{
     Accepted, Answer, ApiError, Routes, Shared, accepted,
-    extract::{self, Paging, Path, Query},
+    access::{self, Tokenless},
+    backfill::{BackfillView, backfill_view},
+    extract::{self, Paging, Path, Query, require_daemon},
     views::{Paged, SessionView, Spend, Time},
 };
 use crate::sandbox::{self, Level};
@@ -138,8 +141,11 @@ pub struct DaemonView {
     /// Neither stopped nor parked.
     pub active: bool,
     pub parked: bool,
+    /// Its one-off times are all past.
+    pub done: bool,
     pub running: bool,
     pub queued: usize,
+    pub backfill: Option<BackfillView>,
     pub schedule: Option<String>,
     pub schedule_in_words: String,
     pub conflict_policy: String,
@@ -179,19 +185,23 @@ async fn daemon_view(handle: &Handle, agent: &Agent) -> Result<DaemonView, ApiEr
         Some(timing) => timing.next_after(ledger.now(), record.cursor.unwrap_or(ledger.now())),
         None => None,
     };
+    let next_to_run =
+        next_slot.and_then(|slot| agent.schedule.slots_after(slot - Duration::from_millis(1), slot).next());
     let is_served_elsewhere = ownership.role == Role::Offline && !ownership.cluster().members.is_empty();
     let kept = ownership.schedules(name) || is_served_elsewhere;
     Ok(DaemonView {
         name: name.clone(),
         active,
         parked,
+        done: matches!(timing, Some(Timing::At(..))) && next_slot.is_none() && record.tick.is_none(),
+        backfill: backfill_view(handle, agent, &record).await?,
         running: record.tick.is_some(),
         queued: record.queue.len(),
         schedule: timing.map(|timing| timing.text()),
-        schedule_in_words: timing.map_or("on events and triggers".into(), |timing| timing.in_words()),
+        schedule_in_words: agent.schedule.in_words(),
         conflict_policy: agent.schedule.conflict_policy.word().into(),
         next_slot_at: next_slot.map(Time),
-        next_tick_at: next_slot
+        next_tick_at: next_to_run
             .filter(|_| active && kept)
             .map(|slot| Time(slots::fire_time(&record, slot, agent.schedule.jitter))),
         current_session: session(record.tick).await?,
@@ -249,11 +259,6 @@ async fn get_daemon(State(handle): Shared, Path(name): Path<String>) -> Answer<D
     daemon_view(&handle, &*extract::agent(&handle, &name)?).await.map(Json)
 }
 
-pub fn require_daemon(agent: &Agent) -> Result<(), RequestError> {
-    let fix = "set `type: daemon`, or enable `modes.daemon` in agent.json";
-    if agent.daemon { Ok(()) } else { Err(RequestError::Conflict(format!("`{}` is not a daemon; {fix}", agent.name))) }
-}
-
 async fn control(handle: &Handle, name: &str, request: DaemonRequest) -> Answer<DaemonView> {
     let agent = extract::agent(handle, name)?;
     handle.requests().send(&agent.name, request).await?;
@@ -302,16 +307,60 @@ pub struct TriggerReply {
     pub session_id: Uuid,
 }
 
+const MAX_INPUT_BYTES: usize = 64 << 10;
+
+#[derive(Default, Deserialize, ToSchema)]
+struct TriggerBody {
+    /// Text or JSON, for the prompt and for TICKD_INPUT. It needs the token.
+    input: Option<Value>,
+}
+
+/// This route has always ignored its body, so only one that is meant to hold input can be wrong.
+fn input_of(body: &[u8]) -> Result<Option<String>, ApiError> {
+    let body = String::from_utf8_lossy(body);
+    let given = match serde_json::from_str::<TriggerBody>(body.trim_start_matches('\u{feff}')) {
+        Err(error) if body.contains("input") => {
+            return Err(extract::invalid(format!("the body is not JSON such as {{\"input\": \"text\"}}: {error}")));
+        }
+        parsed => parsed.unwrap_or_default().input,
+    };
+    let input = match given {
+        Some(Value::String(text)) => text,
+        other => other.map(|json| json.to_string()).unwrap_or_default(),
+    };
+    if input.len() > MAX_INPUT_BYTES {
+        return Err(
+            RequestError::TooLarge("a trigger's input holds at most 64 KiB; send more as an event".into()).into()
+        );
+    }
+    if input.contains('\0') {
+        return Err(extract::invalid("a trigger's input is text, and cannot hold a NUL"));
+    }
+    Ok(Some(input).filter(|input| !input.trim().is_empty()))
+}
+
 /// Run a tick now, under the conflict policy
 #[utoipa::path(
     post,
     path = "/agents/{name}/daemon/trigger",
     params(("name" = String, Path)),
+    request_body = Option<TriggerBody>,
     responses((status = 202, body = TriggerReply)),
 )]
-async fn trigger_daemon(State(handle): Shared, Path(name): Path<String>) -> Accepted<TriggerReply> {
+async fn trigger_daemon(
+    State(handle): Shared,
+    Path(name): Path<String>,
+    tokenless: Option<Extension<Tokenless>>,
+    body: Bytes,
+) -> Accepted<TriggerReply> {
     let agent = extract::agent(&handle, &name)?;
     require_daemon(&agent)?;
-    let opened = handle.requests().open(&agent.name, DaemonRequest::Trigger).await?;
+    let request = match input_of(&body)? {
+        None => DaemonRequest::Trigger,
+        // Any command with a network can reach this route, and input is an instruction.
+        Some(_) if tokenless.is_some() => return Err(access::token_needed()),
+        Some(input) => DaemonRequest::TriggerWith { input },
+    };
+    let opened = handle.requests().open(&agent.name, request).await?;
     accepted(TriggerReply { outcome: opened.how, session_id: opened.session })
 }

@@ -129,6 +129,11 @@ pub fn agent(handle: &Handle, name: &str) -> Result<Arc<Agent>, ApiError> {
     Ok(workspace.find(name).map_err(refusal)?.clone())
 }
 
+pub fn require_daemon(agent: &Agent) -> Result<(), RequestError> {
+    let fix = "set `type: daemon`, or enable `modes.daemon` in agent.json";
+    if agent.daemon { Ok(()) } else { Err(RequestError::Conflict(format!("`{}` is not a daemon; {fix}", agent.name))) }
+}
+
 /// The name to look history up under. An agent that was removed still has one.
 pub async fn known_name(handle: &Handle, name: &str) -> Result<String, ApiError> {
     match agent(handle, name) {

@@ -62,5 +62,9 @@ async fn receive_hook(
         handle.metrics().drop_event(&name);
         None
     };
-    Ok(if shows_the_reply { StatusCode::OK.into_response() } else { accepted(EventId { id }).into_response() })
+    Ok(if shows_the_reply {
+        StatusCode::OK.into_response()
+    } else {
+        accepted(EventId { id, not_before: None }).into_response()
+    })
 }

@@ -8,6 +8,7 @@ use tickd_actors::{
     ledger::{EventAction, EventFilter, Page},
     records::{Event, EventState, EventStatus, NewEvent},
 };
+use tickd_config::moment;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 use uuid::Uuid;
@@ -34,12 +35,18 @@ struct Sent {
     source: Option<String>,
     summary: Option<String>,
     payload: Option<Value>,
+    /// It wakes the agent at this time, and no tick gets it before. RFC 3339, or a time in the agent's zone.
+    #[serde(rename = "notBefore")]
+    not_before: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct EventId {
     /// Null if a hook's filters kept the event out.
     pub id: Option<Uuid>,
+    /// As it was understood.
+    #[serde(rename = "notBefore", skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Time>,
 }
 
 /// Put an event in an inbox
@@ -60,8 +67,11 @@ async fn send_event(
     Body(sent): Body<Sent>,
 ) -> Accepted<EventId> {
     let agent = extract::agent(&handle, &name)?;
-    super::agents::require_daemon(&agent)?;
+    extract::require_daemon(&agent)?;
+    let coming = |text: String| moment::parse_coming(&text, &agent.schedule.zone, handle.ledger().now());
+    let not_before = sent.not_before.map(coming).transpose().map_err(extract::invalid)?;
     let event = NewEvent {
+        not_before,
         kind: sent.kind.unwrap_or("message".into()),
         source: sent.source.unwrap_or("api".into()),
         summary: sent.summary.unwrap_or_default(),
@@ -69,7 +79,8 @@ async fn send_event(
         key: headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into()),
         ..NewEvent::default()
     };
-    accepted(EventId { id: Some(handle.requests().accept_event(&agent.name, event).await?) })
+    let id = handle.requests().accept_event(&agent.name, event).await?;
+    accepted(EventId { id: Some(id), not_before: not_before.map(Time) })
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -88,7 +99,9 @@ pub struct EventView {
     pub hops: u32,
     pub error: Option<String>,
     pub received_at: Time,
-    /// When an event that came back may be leased again.
+    /// The time that its sender or a model asked for.
+    pub not_before: Option<Time>,
+    /// When an event that is delayed, or came back, may be leased.
     pub retry_at: Option<Time>,
     /// The tick that holds it.
     pub session_id: Option<Uuid>,
@@ -98,7 +111,7 @@ impl From<Event> for EventView {
     fn from(event: Event) -> Self {
         Self {
             status: event.status(),
-            retry_at: if let EventState::Returned { until } = event.state { Some(Time(until)) } else { None },
+            retry_at: if let EventState::Delayed { until } = event.state { Some(Time(until)) } else { None },
             session_id: if let EventState::Leased { session } = event.state { Some(session) } else { None },
             id: event.id,
             agent: event.agent,
@@ -110,6 +123,7 @@ impl From<Event> for EventView {
             hops: event.hops,
             error: event.error,
             received_at: Time(event.received_at),
+            not_before: event.not_before.map(Time),
         }
     }
 }

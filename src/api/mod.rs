@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod alerts;
+mod backfill;
 mod extract;
 mod hooks;
 mod inbox;
@@ -100,6 +101,7 @@ fn routes() -> Routes {
     let parts = [
         observe::routes,
         agents::routes,
+        backfill::routes,
         sessions::routes,
         inbox::routes,
         hooks::routes,

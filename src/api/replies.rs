@@ -3,6 +3,7 @@
 pub use super::{
     agents::{AgentView, DaemonView, Daemons, TriggerReply},
     alerts::{AlertView, Alerts, DeliveryView},
+    backfill::{BackfillPlan, BackfillView},
     inbox::{EventId, EventView, Events, Purged},
     jobs::{Approvals, ChatReply, TaskId},
     memory::Notes,

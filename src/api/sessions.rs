@@ -139,7 +139,7 @@ async fn get_recording(State(handle): Shared, Path(id): Path<String>) -> Answer<
     Ok(Json(Recording { steps: handle.ledger().masked_journal(session.id).await?, session }))
 }
 
-/// The record that accounts for the slot at an RFC 3339 time
+/// The record that accounts for the slot at an RFC 3339 time, with its backfill
 #[utoipa::path(
     get,
     path = "/agents/{name}/slots/{time}",
@@ -150,11 +150,15 @@ async fn get_slot(State(handle): Shared, Path((name, time)): Path<(String, Strin
     let at = time
         .parse()
         .map_err(|_| extract::invalid(format!("`{time}` is not a time; write it as in 2026-01-31T09:00:00Z")))?;
-    let session = handle.ledger().slot(&extract::known_name(&handle, &name).await?, at).await?;
+    let agent = extract::known_name(&handle, &name).await?;
+    let backfill = handle.ledger().backfill_of(&agent, at).await?;
+    // A slot from before the agent's first has no record but that of its backfill.
+    let session = handle.ledger().slot(&agent, at).await?.or(backfill.clone());
     let none = || {
         RequestError::NotFound(format!(
             "no record covers {at}: it is no slot of `{name}`, is still to come, or is past retention"
         ))
     };
-    Ok(Json(SessionView::from(&session.ok_or_else(none)?)))
+    let backfill = backfill.as_ref().map(|backfill| Box::new(backfill.into()));
+    Ok(Json(SessionView { backfill, ..SessionView::from(&session.ok_or_else(none)?) }))
 }

@@ -33,7 +33,7 @@ pub struct SessionView {
     pub reason: Option<Reason>,
     pub error: Option<String>,
     pub result: Option<String>,
-    /// The first slot that it accounts for.
+    /// The first slot that it accounts for, or the one that it makes up for.
     pub scheduled_for: Option<Time>,
     /// The last one, when `count` is more than 1.
     pub scheduled_until: Option<Time>,
@@ -50,6 +50,13 @@ pub struct SessionView {
     pub parent_id: Option<Uuid>,
     /// How often it was cut off.
     pub crashes: u32,
+    /// What came with its trigger. Lists leave it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
+    /// In the account of a slot: its latest backfill.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(no_recursion)]
+    pub backfill: Option<Box<SessionView>>,
 }
 
 /// Of a result in a list. The session's own route has it whole.
@@ -58,7 +65,7 @@ const LISTED_BYTES: usize = 20_000;
 impl SessionView {
     pub fn listed(session: &Session) -> Self {
         let view = Self::from(session);
-        Self { result: view.result.map(|result| text::cut(&result, LISTED_BYTES)), ..view }
+        Self { result: view.result.map(|result| text::cut(&result, LISTED_BYTES)), input: None, ..view }
     }
 }
 
@@ -79,7 +86,7 @@ impl From<&Session> for SessionView {
             reason: failure.map(|failure| failure.reason),
             error: failure.map(|failure| failure.error.clone()),
             result,
-            scheduled_for: session.scheduled_for().map(Time),
+            scheduled_for: session.slot().map(Time),
             scheduled_until: session.slots.filter(|(first, last)| first != last).map(|(_, last)| Time(last)),
             created_at: Time(session.created_at),
             started_at: session.started_at.map(Time),
@@ -91,6 +98,8 @@ impl From<&Session> for SessionView {
             scripted: session.model.as_ref().is_some_and(|model| model.starts_with("script/")),
             parent_id: session.parent,
             crashes: session.crashes,
+            input: session.input.clone(),
+            backfill: None,
         }
     }
 }

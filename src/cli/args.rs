@@ -164,13 +164,24 @@ pub enum Operate {
         name: Option<String>,
     },
     /// Run a tick now
-    #[command(after_help = "Example:\n  tickd trigger report --wait")]
+    #[command(
+        after_help = "Examples:\n  tickd trigger report --wait\n  tickd trigger report --input 'Only the EU region'"
+    )]
     Trigger {
         agent: String,
         /// Follow the tick, and exit with its result
         #[arg(short, long)]
         wait: bool,
+        /// Text for this tick's prompt, and for its commands' TICKD_INPUT
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        input: Option<String>,
     },
+    /// Run past slots that were missed, skipped or failed
+    #[command(
+        after_help = "Examples:\n  tickd backfill report --from 2026-01-05 --to 2026-01-09\n  tickd backfill report \
+                            --cancel"
+    )]
+    Backfill(Backfill),
     /// Stop a daemon's scheduling, also across restarts
     #[command(after_help = "Example:\n  tickd pause report")]
     Pause { agent: String },
@@ -241,6 +252,12 @@ pub enum Operate {
         /// An idempotency key: the same key again adds nothing
         #[arg(long)]
         key: Option<String>,
+        /// Wake the agent with it after this long, such as 20m
+        #[arg(long = "in", value_name = "DURATION", value_parser = tickd_config::duration::parse, conflicts_with = "at")]
+        after: Option<std::time::Duration>,
+        /// Wake the agent with it at this time, such as 09:00 or "2027-01-15 09:00", in the agent's zone
+        #[arg(long, value_name = "TIME")]
+        at: Option<String>,
     },
     /// List an inbox, or act on its events
     #[command(after_help = "Examples:\n  tickd inbox triage --status dead\n  tickd inbox triage retry 019b5c1e3fa2")]
@@ -315,11 +332,35 @@ pub enum Operate {
     Backup { file: PathBuf },
 }
 
+#[derive(Args)]
+pub struct Backfill {
+    pub agent: String,
+    /// The start of the range: a date, with or without a time, in the agent's zone
+    #[arg(long, value_name = "T", required_unless_present = "cancel")]
+    pub from: Option<String>,
+    /// Its end, which counts too
+    #[arg(long, value_name = "T", required_unless_present = "cancel")]
+    pub to: Option<String>,
+    /// Send the results to deliver.to
+    #[arg(long)]
+    pub deliver: bool,
+    /// Also run slots that may have done their work
+    #[arg(long)]
+    pub force: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// End the backfill that is under way
+    #[arg(long, conflicts_with_all = ["from", "to", "deliver", "force"])]
+    pub cancel: bool,
+}
+
 #[derive(Subcommand)]
 pub enum InboxAction {
     /// Make an event pending again, with fresh attempts
     Retry { id: String },
-    /// Mark an event as handled
+    /// Mark an event as handled, which cancels one that waits for its time
+    #[command(visible_alias = "cancel")]
     Archive { id: String },
     /// Remove the dead events
     Purge,

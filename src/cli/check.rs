@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
-use tickd_config::{Agent, Problem, Settings, Severity, Timing, Workspace};
+use tickd_config::{Agent, Problem, Settings, Severity, Workspace};
 
 use super::{
     Exit, Global, Invocation, Running,
@@ -28,6 +28,7 @@ pub fn model_advice(workspace: &Workspace) -> Vec<Problem> {
 fn advice(workspace: &Workspace) -> Vec<Problem> {
     let mut found = sandbox::problems(workspace);
     found.extend(model_advice(workspace));
+    found.extend(workspace.schedule_advice(Timestamp::now()));
     for (entry, agent) in workspace.entries.values().filter_map(|entry| Some((entry, entry.agent.as_ref()?))) {
         if agent.daemon && !workspace.alerts_reach_a_sink(agent) {
             found.push(Problem::warning(
@@ -67,8 +68,8 @@ struct Outlook {
 impl Outlook {
     async fn of(agent: &Agent, settings: &Settings, client: Option<&Client>) -> Self {
         let now = Timestamp::now();
-        let timing = agent.schedule.timing.as_ref();
-        let slots = timing.map_or(0.0, |timing| timing.slots_per_day(now));
+        let schedule = &agent.schedule;
+        let slots = schedule.slots_per_day(now);
         let query = [("agent", Some(agent.name.clone())), ("all", Some("true".into()))];
         let sessions = match client {
             // A running server may not have this agent yet.
@@ -77,7 +78,7 @@ impl Outlook {
         };
         Self {
             name: agent.name.clone(),
-            schedule: timing.map(Timing::in_words),
+            schedule: (schedule.timing.is_some() || schedule.hours.is_some()).then(|| schedule.in_words()),
             slots_per_day: (slots * 100.0).round() / 100.0,
             model: agent.model().map(|options| options.primary.to_string()),
             scripted: agent.model().is_some_and(|options| options.primary.is_scripted()),

@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Read};
 
 use anyhow::{Context, Result, bail};
 use axum::http::Method;
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tickd_actors::{
@@ -15,6 +16,7 @@ use tickd_actors::{
 use super::{
     Exit, Global, Invocation, Running,
     args::{AlertsAction, InboxAction, Operate},
+    backfill,
     client::{self, Client, route},
     lists, memory,
     output::done,
@@ -69,7 +71,8 @@ async fn post<T: DeserializeOwned>(client: &Client, segments: &[&str]) -> Result
 async fn dispatch(global: &Global, client: &Client, command: Operate) -> Exit {
     match command {
         Operate::Status { name } => status::status(global, client, name).await,
-        Operate::Trigger { agent, wait } => trigger(global, client, &agent, wait).await,
+        Operate::Trigger { agent, wait, input } => trigger(global, client, &agent, input, wait).await,
+        Operate::Backfill(asked) => backfill::backfill(global, client, asked).await,
         Operate::Pause { agent } => {
             let daemon: DaemonView = post(client, &["agents", &agent, "daemon", "stop"]).await?;
             done(global, &daemon, &format!("Paused {agent}."))
@@ -95,17 +98,27 @@ async fn dispatch(global: &Global, client: &Client, command: Operate) -> Exit {
             lists::transcript(global, &client.get(&route(&["sessions", &id], &[])).await?)
         }
         Operate::Logs { agent, follow, page } => watch::logs(global, client, agent, follow, page.limit as usize).await,
-        Operate::Send { agent, summary, kind, source, payload, key } => {
+        Operate::Send { agent, summary, kind, source, payload, key, after, at } => {
             let summary = if summary.is_empty() {
                 text::line(payload.as_deref().unwrap_or_default(), 120)
             } else {
                 summary.join(" ")
             };
             let payload = payload.map(|text| serde_json::from_str(&text).unwrap_or(Value::String(text)));
-            let event = json!({"type": kind, "source": source, "summary": summary, "payload": payload});
+            let mut event = json!({"type": kind, "source": source, "summary": summary, "payload": payload});
+            if let Some(time) = after.map(|length| (Timestamp::now() + length).to_string()).or(at) {
+                event["notBefore"] = time.into();
+            }
             let inbox = route(&["agents", &agent, "inbox"], &[]);
             let sent: EventId =
                 client::read(client.open(Method::POST, &inbox, Some(event), key.as_deref()).await?).await?;
+            match sent.not_before {
+                Some(time) if time.0 < Timestamp::now() => {
+                    eprintln!("warning: {} has passed, so it is due now", time.0)
+                }
+                Some(time) => eprintln!("due {}", render::relative(time)),
+                None => {}
+            }
             done(global, &sent, &sent.id.map(short_id).unwrap_or_default())
         }
         Operate::Inbox { agent, status, kind, source, page, action: None } => {
@@ -174,14 +187,15 @@ async fn decide(global: &Global, client: &Client, id: &str, verdict: Verdict) ->
     done(global, &approval, &format!("{verb}: {} {}", approval.tool, approval.arguments))
 }
 
-pub async fn trigger(global: &Global, client: &Client, agent: &str, wait: bool) -> Exit {
+pub async fn trigger(global: &Global, client: &Client, agent: &str, input: Option<String>, wait: bool) -> Exit {
     // Opened first, so that the tick's first words are not missed. With no stream to spare, it shows only the steps.
     let events = if wait && !global.json {
         Some(client.events().await.unwrap_or_else(|_| Box::pin(futures_util::stream::empty())))
     } else {
         None
     };
-    let reply: TriggerReply = post(client, &["agents", agent, "daemon", "trigger"]).await?;
+    let body = input.map(|input| json!({"input": input}));
+    let reply: TriggerReply = client.post(&route(&["agents", agent, "daemon", "trigger"], &[]), body).await?;
     if !wait {
         let outcome = render::plain(&json!(reply.outcome));
         return done(global, &reply, &format!("{agent}: {outcome}, session {}", short_id(reply.session_id)));

@@ -17,7 +17,10 @@ pub struct Month {
 
 /// From the latest sessions, newest first: by the slot for scheduled ticks, and by the day for the rest.
 pub fn forecast(sessions: &[SessionView], slots_per_day: f64, now: Timestamp) -> Option<Month> {
-    let ended: Vec<_> = sessions.iter().filter(|session| session.finished_at.is_some()).collect();
+    let ended: Vec<_> = sessions
+        .iter()
+        .filter(|session| session.finished_at.is_some() && session.trigger != Trigger::Backfill)
+        .collect();
     let oldest = ended.last()?.created_at.0;
     let days = (now.duration_since(oldest).as_secs_f64() / 86_400.0).max(1.0);
     let slots: u64 = ended.iter().filter(|session| was_tried_on_schedule(session)).map(|session| session.count).sum();
@@ -39,5 +42,7 @@ pub fn forecast(sessions: &[SessionView], slots_per_day: f64, now: Timestamp) ->
 }
 
 fn was_tried_on_schedule(session: &SessionView) -> bool {
-    session.trigger == Trigger::Schedule && session.status != Status::Missed && session.reason != Some(Reason::Stopped)
+    session.trigger == Trigger::Schedule
+        && session.status != Status::Missed
+        && !matches!(session.reason, Some(Reason::Stopped | Reason::OutsideHours))
 }

@@ -1,6 +1,6 @@
 //! How sessions, events, alerts and approvals are shown.
 
-use tickd_actors::records::{AlertKind, Approval, Mode, short_id};
+use tickd_actors::records::{AlertKind, Approval, Mode, Trigger, short_id};
 
 use super::{
     Exit, Global,
@@ -41,6 +41,9 @@ pub fn transcript(global: &Global, transcript: &Transcript) -> Exit {
         render::took(session),
         render::usage(session.usage)
     );
+    if let Some(slot) = session.scheduled_for.filter(|_| session.trigger == Trigger::Backfill) {
+        say!("it makes up for the slot at {}", slot.0);
+    }
     if session.reason.is_some() || session.scripted {
         say!("{}", render::gist(session, 2000));
     }
@@ -65,12 +68,13 @@ fn deliveries(all: &[DeliveryView]) -> String {
 }
 
 pub fn events(global: &Global, events: &[EventView]) -> Exit {
-    let header = ["ID", "STATUS", "RECEIVED", "TYPE", "SOURCE", "TRIES", "SUMMARY", "ERROR"];
+    let header = ["ID", "STATUS", "RECEIVED", "DUE", "TYPE", "SOURCE", "TRIES", "SUMMARY", "ERROR"];
     list(global, "events", events, &header, |event| {
         vec![
             short_id(event.id),
             event.status.to_string(),
             relative(event.received_at),
+            relative(event.retry_at),
             brief(&event.kind, 30),
             brief(&event.source, 30),
             event.attempts.to_string(),

@@ -9,6 +9,7 @@ macro_rules! say {
 }
 
 mod args;
+mod backfill;
 mod check;
 mod client;
 mod control;

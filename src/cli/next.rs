@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow};
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::json;
-use tickd_config::Timing;
+use tickd_config::{Cron, Timing, moment};
 
 use super::{
     Exit, Global, Invocation, Running,
@@ -18,9 +18,11 @@ pub async fn next(global: &Global, what: &str, tz: Option<TimeZone>, after: Opti
     let after = after.unwrap_or(Timestamp::now());
     let workspace = invocation.as_written().map_err(unusable);
     let is_agent = workspace.as_ref().is_ok_and(|workspace| workspace.entries.contains_key(what));
-    let (timing, zone, anchor) = if !is_agent && what.contains([' ', '@', '*', '\t']) {
+    let (slots, zone): (Vec<_>, _) = if !is_agent && what.contains([' ', '@', '*', '\t']) {
         let zone = tz.map_or_else(|| workspace.map(|workspace| workspace.settings.zone.clone()), Ok)?;
-        (Timing::Cron(what.parse().map_err(|why: String| anyhow!(why))?, zone.clone()), zone, after)
+        let cron: Cron = what.parse().map_err(|why: String| anyhow!(why))?;
+        let slots = std::iter::successors(cron.next_after(after, &zone), |slot| cron.next_after(*slot, &zone));
+        (slots.take(count).collect(), zone)
     } else {
         let workspace = workspace?;
         let agent = workspace.find(what).map_err(|why| anyhow!(why))?;
@@ -33,14 +35,14 @@ pub async fn next(global: &Global, what: &str, tz: Option<TimeZone>, after: Opti
             anchor = daemon.next_slot_at.map_or(anchor, |time| time.0);
             client.close().await;
         }
-        (timing, zone, anchor)
+        (agent.schedule.slots_after(after, anchor).take(count).collect(), zone)
     };
-    let slots =
-        std::iter::successors(timing.next_after(after, anchor), |slot| timing.next_after(*slot, anchor)).take(count);
     if global.json {
-        render::json(&json!({"slots": slots.collect::<Vec<_>>()}));
+        render::json(&json!({"slots": slots}));
+    } else if slots.is_empty() {
+        eprintln!("No slot is still to come.");
     } else {
-        slots.for_each(|slot| say!("{slot}  {}", slot.to_zoned_datetime(zone.clone()).strftime("%a %F %T %Z")));
+        slots.iter().for_each(|slot| say!("{slot}  {}", moment::show(*slot, &zone)));
     }
     Ok(true)
 }

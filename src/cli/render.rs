@@ -100,10 +100,14 @@ pub fn spend(day: &Spend) -> String {
 
 /// How a session ended, in words.
 pub fn gist(session: &SessionView, width: usize) -> String {
-    let scripted = if session.scripted { "(scripted) " } else { "" };
-    let Some(reason) = session.reason else { return format!("{scripted}{}", brief_if_any(&session.result, width)) };
+    let slot = session.scheduled_for.filter(|_| session.trigger == tickd_actors::records::Trigger::Backfill);
+    let mut labels = slot.map(|slot| format!("(for {}) ", slot.0)).unwrap_or_default();
+    if session.scripted {
+        labels += "(scripted) ";
+    }
+    let Some(reason) = session.reason else { return format!("{labels}{}", brief_if_any(&session.result, width)) };
     let count = if session.count > 1 { format!("{} slots; ", session.count) } else { String::new() };
-    format!("{scripted}{count}{reason}: {}", brief_if_any(&session.error, width))
+    format!("{labels}{count}{reason}: {}", brief_if_any(&session.error, width))
 }
 
 /// The column headed STATUS or STATE is coloured, after the layout, which escape codes would upset.

@@ -130,7 +130,7 @@ pub async fn daemon(
             }
             let mut all_well = true;
             for name in &names {
-                all_well &= control::trigger(global, &client, name, true).await?;
+                all_well &= control::trigger(global, &client, name, None, true).await?;
             }
             return Ok(all_well);
         }

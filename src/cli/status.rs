@@ -8,7 +8,7 @@ use super::{
     lists, output,
     render::{self, relative, text},
 };
-use crate::api::replies::{AgentView, Alerts, Approvals, DaemonView, Daemons, Overview};
+use crate::api::replies::{AgentView, Alerts, Approvals, BackfillView, DaemonView, Daemons, Overview};
 
 pub async fn status(global: &Global, client: &Client, name: Option<String>) -> Exit {
     let overview: Overview = client.get("/status").await?;
@@ -57,6 +57,12 @@ fn say_overview(overview: &Overview, daemons: &[DaemonView]) {
     for (hook, count) in &overview.dropped_events {
         say!("hook {}: its filters have kept out {count} event(s) since the start", text(hook));
     }
+    for daemon in daemons {
+        if let Some(BackfillView { count, begun, waits_for }) = &daemon.backfill {
+            let waits = waits_for.as_ref().map(|what| format!("; it waits for {what}")).unwrap_or_default();
+            say!("{}", text(&format!("backfill of {}: {begun} of {count} slot(s) begun{waits}", daemon.name)));
+        }
+    }
     for server in &overview.servers {
         let owned = daemons.iter().filter(|daemon| daemon.owner.as_ref() == Some(&server.name)).count();
         let leaving = if server.leaving { ", shutting down" } else { "" };
@@ -69,6 +75,7 @@ fn row(daemon: &DaemonView) -> Vec<String> {
     let state = match &daemon.current_session {
         _ if daemon.parked => "parked",
         Some(session) => session.status.word(),
+        None if daemon.done => "done",
         None if daemon.active => "active",
         None => "paused",
     };

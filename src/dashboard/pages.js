@@ -30,7 +30,10 @@ const PAGE = 50;
 
 /** @type {(daemon: Data) => string} */
 const state = (daemon) =>
-  daemon.parked ? "parked" : (daemon.currentSession?.status ?? (daemon.active ? "active" : "paused"));
+  daemon.parked ? "parked" : (daemon.currentSession?.status ?? resting(daemon));
+
+/** @type {(daemon: Data) => string} */
+const resting = (daemon) => (daemon.done ? "done" : daemon.active ? "active" : "paused");
 
 /** @type {(session: Data, ...children: Child[]) => HTMLElement} */
 const toSession = (session, ...children) => link(path(["sessions", session.id]), ...children);
@@ -210,6 +213,7 @@ export async function agent(get, query, name) {
     about.model && `${about.model}${about.scripted ? " (scripted)" : ""}`,
     `sandbox: ${about.sandbox}`,
     daemon.owner,
+    daemon.backfill && `backfill: ${daemon.backfill.begun} of ${daemon.backfill.count} begun`,
   ];
   return [
     h("div.row", h("h1", name, " ", badge(state(daemon))), about.daemon && controls(daemon)),
@@ -233,7 +237,11 @@ export async function agent(get, query, name) {
     sessionTable(page.sessions, false),
     pager(["agents", name], query, page.nextCursor),
     h("h2", `Inbox (${daemon.pendingEvents})`),
-    table(pending.events, "Nothing is waiting.", eventColumns),
+    table(pending.events, "Nothing is waiting.", {
+      ...eventColumns,
+      Due: (event) => when(event.retryAt),
+      Actions: ({ id, retryAt }) => retryAt && action("Cancel", ["agents", name, "inbox", id, "archive"]),
+    }),
     h("h2", `Dead letters (${daemon.deadEvents})`),
     table(dead.events, "None.", { ...eventColumns, Actions: revive }),
     h("div.row", h("h2", "Memory"), search("Search notes", query.q)),

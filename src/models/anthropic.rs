@@ -76,6 +76,9 @@ impl Wire for Anthropic {
                 body["output_config"] = json!({"effort": effort.word()});
             }
         }
+        if let Some(structured) = plan.structured() {
+            body["output_config"]["format"] = json!({"type": "json_schema", "schema": structured.schema});
+        }
         let thinks = body.get("thinking").is_some_and(|thinking| thinking["type"] != "disabled");
         if let Some(temperature) = plan.temperature().filter(|_| !thinks) {
             body["temperature"] = temperature.min(1.0).into();

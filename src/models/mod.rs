@@ -8,6 +8,7 @@ mod remedies;
 pub mod responses;
 mod review;
 mod script;
+mod structured;
 mod wire;
 
 use std::{collections::HashMap, sync::Mutex};

@@ -13,6 +13,7 @@ const REMEDIES: &[(&[&str], Habit)] = &[
     (&["after role 'tool'"], Habit::ReplyAfterResults),
     (&["encrypted content is not supported", "reasoning.encrypted_content"], Habit::NoEncryptedReasoning),
     (&["adaptive thinking is not supported", "'adaptive'"], Habit::ThinkingBudget),
+    (&["response_format", "text.format", "output_config", "output format", "schema"], Habit::NoSchema),
     (&["temperature"], Habit::NoTemperature),
     (&["max_tokens", "max_completion_tokens"], Habit::NewLimitName),
     (&["max_tokens", "max_completion_tokens"], Habit::OldLimitName),

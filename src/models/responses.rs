@@ -9,6 +9,7 @@ use tickd_config::{Habit, Section};
 
 use super::{
     errors,
+    structured::Structured,
     wire::{self, Assembly, Plan, Streamed, Turn, Wire, count, items, text},
 };
 use crate::net;
@@ -56,6 +57,11 @@ impl Wire for Responses {
         }
         if let Some(effort) = plan.reasoning() {
             body["reasoning"] = json!({"effort": effort.word()});
+        }
+        if let Some(Structured { schema, is_strict }) = plan.structured() {
+            let format =
+                json!({"type": "json_schema", "name": Structured::NAME, "schema": schema, "strict": is_strict});
+            body["text"] = json!({"format": format});
         }
         if plan.streams() {
             body["stream"] = true.into();

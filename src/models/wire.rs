@@ -8,6 +8,8 @@ use tickd_actors::{
 use tickd_config::{Habit, Habits, Provider, Reasoning};
 use uuid::Uuid;
 
+use super::structured::Structured;
+
 pub trait Wire: Send + Sync {
     /// Another format at the same address, for a model that needs it.
     fn gives_way_to(&self, _plan: &Plan<'_>) -> Option<&'static dyn Wire> {
@@ -93,6 +95,11 @@ impl<'a> Plan<'a> {
 
     pub fn reasoning(&self) -> Option<Reasoning> {
         self.request.options.reasoning.filter(|_| !self.has(Habit::NoReasoning))
+    }
+
+    pub fn structured(&self) -> Option<Structured> {
+        let schema = self.request.schema.filter(|_| !self.has(Habit::NoSchema))?;
+        Some(Structured::of(schema.json))
     }
 
     pub fn marks_cache(&self) -> bool {

@@ -164,7 +164,7 @@ impl LocalHost {
             stdin = Input::File(path);
         }
         let secrets = context.secrets().chain(command.credentials.iter().map(String::as_str));
-        let env = environment(&context.workspace, &context.agent.env, secrets);
+        let env = [context.variables(), environment(&context.workspace, &context.agent.env, secrets)].concat();
         let launch = Launch { argv: command.argv, env, stdin, lease: *self.0.lease.borrow() };
         launch.confined(&context.agent.sandbox, &self.paths(context), &scratch, held)
     }

@@ -4,7 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use tickd_actors::{
     ports::store::{Scan, Store},
-    records::{Counters, Daemon, Event, EventState, Kind, Mode, Record, Session, keys},
+    records::{
+        Counters, Daemon, Entry, Event, EventState, EventStatus, Kind, Mode, Record, Session, Status, Step, keys,
+    },
 };
 use tickd_config::Slots;
 use uuid::Uuid;
@@ -93,6 +95,37 @@ impl Audit {
             let counted = self.store.get(Kind::Counters, &keys::inbox_load(agent)).await.unwrap().unwrap();
             assert_eq!(serde_json::from_str::<Counters>(&counted).unwrap(), load);
         }
+    }
+
+    /// No tick got an event before its time, and none got one that another had succeeded with. Returns how many events
+    /// with a time have fired.
+    pub async fn delays(&self) -> usize {
+        let steps: Vec<Step> = self.all().await;
+        let mut fired = 0;
+        for event in self.all::<Event>().await {
+            let Some(time) = event.not_before else { continue };
+            let leases = steps
+                .iter()
+                .filter(|step| matches!(&step.entry, Entry::Leased { events, .. } if events.contains(&event.id)));
+            let mut successes = 0;
+            for lease in leases {
+                assert!(lease.at >= time, "{} was early", event.id);
+                let tick = self.sessions.iter().find(|session| session.id == lease.session).unwrap();
+                successes += usize::from(tick.status() == Status::Succeeded);
+            }
+            let was_replaced = event.error.as_deref().is_some_and(|error| error.starts_with("replaced"));
+            let is_handled = event.status() == EventStatus::Archived && !was_replaced;
+            assert_eq!(successes, usize::from(is_handled), "{event:?}");
+            fired += successes;
+        }
+        fired
+    }
+
+    /// No slot's work was done twice, in its time or afterwards. Returns how many slots were made up for.
+    pub fn backfills(&self) -> usize {
+        let succeeded = || self.sessions.iter().filter(|session| session.status() == Status::Succeeded);
+        no_effect_twice(succeeded().filter_map(|session| Some((&session.agent, session.slot()?))));
+        succeeded().filter(|session| session.makes_up.is_some()).count()
     }
 
     /// An open session that no daemon knows of would stay open for ever.

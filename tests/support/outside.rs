@@ -31,6 +31,8 @@ pub struct Facts {
     pub sink_refuses: Option<&'static str>,
     /// The next this many model calls panic.
     pub model_panics: u32,
+    /// Calls for any model to make first, one a turn. `ID` in their arguments stands for the prompt's first event.
+    pub calls: std::collections::VecDeque<(&'static str, Value)>,
     pub extraction_panics: u32,
     /// The next this many commands panic after their effect.
     pub command_panics: u32,
@@ -110,7 +112,7 @@ impl Clock for Outside {
 }
 
 /// The model's name says what it does: `hang`; `junk`; `work-N`, which runs a command of N seconds, writes a note and
-/// answers; `defer`; `boss`, which delegates to `aide`; and any other, which answers at once.
+/// answers; `defer`; `waker`, which asks to be woken in 90 s unless it has just been; `boss`, which delegates to `aide`; and any other, which answers at once.
 #[async_trait]
 impl Model for Outside {
     async fn complete(&self, _: &Workspace, request: Request<'_>) -> Result<Reply, ModelError> {
@@ -124,14 +126,23 @@ impl Model for Outside {
             return Err(ModelError::new(Reason::ProviderUnavailable, "HTTP 503"));
         }
         let turn = request.messages.iter().filter(|message| matches!(message, Message::Assistant(_))).count();
+        let first_event = prompt.split_once(r#"{"id":""#).and_then(|(_, rest)| rest.split('"').next());
+        let ordered = self.facts().calls.pop_front();
         let call = match (request.model.name.strip_prefix("work-"), turn) {
+            _ if let Some((tool, arguments)) = ordered => {
+                Some((tool, arguments.to_string().replace("ID", first_event.unwrap_or_default()).parse().unwrap()))
+            }
+            (None, 0) if request.model.name == "waker" && !prompt.contains("wake_me") => {
+                let key = (self.random() < 0.5).then_some("again");
+                Some(("wake_me", json!({"in": "90s", "note": "Look again.", "key": key})))
+            }
             _ if request.model.name == "hang" => std::future::pending().await,
             _ if request.model.name == "junk" => return Err(ModelError::new(Reason::BadReply, "no message")),
             (Some(seconds), 0) => Some(("bash", json!({"command": seconds}))),
             (Some(_), 1) => Some(("memory_write", json!({"content": "worked"}))),
             (None, 0) if request.model.name == "boss" => Some(("delegate_to_aide", json!({"task": "Help."}))),
             (None, 0) if request.model.name == "defer" => {
-                let id = prompt.split_once(r#"{"id":""#).unwrap().1.split('"').next();
+                let id = first_event.unwrap();
                 // Under both names, as some models send it.
                 Some(("inbox_defer", json!({"id": id, "ids": [id], "reason": "later"})))
             }

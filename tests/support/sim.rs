@@ -6,11 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use tempfile::TempDir;
 use tickd_actors::{
     Handle, Ports, Role, Tree,
     ports::Sink,
-    records::{Alert, AlertKind, DaemonRequest, NewEvent, Record, RequestError, Session, Status, Triggered},
+    records::{Alert, AlertKind, Backfill, DaemonRequest, NewEvent, Record, RequestError, Session, Status, Triggered},
+    rules::backfill::{Plan, Range},
 };
 use tickd_config::{Kind, Overrides, Settling, Workspace, duration};
 use uuid::Uuid;
@@ -133,6 +135,22 @@ impl Sim {
     pub async fn send(&self, agent: &str) -> Result<Uuid, RequestError> {
         let event = NewEvent { summary: "news".into(), wakes: true, ..NewEvent::default() };
         self.handle().requests().accept_event(agent, event).await
+    }
+
+    pub async fn send_for(&self, agent: &str, time: Timestamp) -> Result<Uuid, RequestError> {
+        let event = NewEvent { summary: "later".into(), not_before: Some(time), ..NewEvent::default() };
+        self.handle().requests().accept_event(agent, event).await
+    }
+
+    /// Starts one, if there is anything to run.
+    pub async fn backfill(&self, agent: &str, range: Range, force: bool) -> Result<Plan, RequestError> {
+        let handle = self.handle();
+        let plan = handle.ledger().plan_backfill(handle.workspace().agent(agent).unwrap(), range, force).await?;
+        if !plan.slots.is_empty() {
+            let backfill = Backfill { agent: agent.into(), slots: plan.slots.clone(), deliver: false };
+            handle.requests().send(agent, DaemonRequest::Backfill(backfill)).await?;
+        }
+        Ok(plan)
     }
 
     pub async fn all<R: Record>(&self) -> Vec<R> {

@@ -1,4 +1,4 @@
-//! Random triggers, events, approvals, crashes, store faults, reloads and restarts, and then the promises.
+//! Random triggers, events, delays, backfills, approvals, crashes, store faults, reloads and restarts, and then the promises.
 //!
 //! An odd seed has two servers on a shared store. `TICKD_SEEDS=500..501` runs other seeds.
 
@@ -6,7 +6,9 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use tickd_actors::{
     ledger::Paging,
-    records::{DaemonRequest, Entry, Event, EventStatus, Note, Row, Status, Step, Verdict},
+    ports::Clock,
+    records::{DaemonRequest, Entry, Event, EventStatus, Note, Reason, Row, Session, Status, Step, Trigger, Verdict},
+    rules::backfill::Range,
 };
 use uuid::Uuid;
 
@@ -15,7 +17,7 @@ use crate::support::{
     sim::{Sim, pass},
 };
 
-const DAEMONS: [(&str, &str); 7] = [
+const DAEMONS: [(&str, &str); 9] = [
     ("skip", "model: openai/work-25\nschedule: {cron: '*/20 * * * * *'}"),
     ("queue", "model: openai/work-8\nschedule: {interval: 15s, conflict_policy: queue, max_queued: 2, catch_up: 0s}"),
     ("restart", "model: openai/work-12\nschedule: {cron: '* * * * *', conflict_policy: restart, jitter: 20s}"),
@@ -23,8 +25,21 @@ const DAEMONS: [(&str, &str); 7] = [
     ("job", "command: '3'\nschedule: {interval: 30s}"),
     ("careful", "model: openai/work-2\nschedule: {interval: 25s}\ntools: {ask: [bash]}"),
     ("boss", "model: openai/boss\nschedule: {interval: 35s}\ndelegates: [aide]"),
+    ("waker", "model: openai/waker\nschedule: {interval: 50s}\ntools: {allow: [wake_me]}"),
+    ("office", "model: openai/work-1\nschedule: {interval: 20s}"),
 ];
 const AIDE: (&str, &str) = ("aide", "type: execution\nmodel: openai/work-6");
+
+/// Gives `office` hours that are open for six minutes in every ten, through all the time that a run can take.
+fn with_hours(name: &str, keys: &str) -> String {
+    let of_hour = |hour| (0..6).map(move |tens| format!("{hour}:{tens}0-{hour}:{tens}6"));
+    let spans = Vec::from_iter((0..24).flat_map(of_hour)).join(",");
+    if name == "office" { keys.replace('}', &format!(", hours: '{spans}'}}")) } else { keys.into() }
+}
+
+fn is_office_open(at: jiff::Timestamp) -> bool {
+    at.as_second() % 600 < 360
+}
 
 struct Trial {
     sim: Sim,
@@ -40,6 +55,9 @@ struct Trial {
 struct Seen {
     approved_commands: usize,
     delegations: usize,
+    delays: usize,
+    backfills: usize,
+    outside_hours: usize,
     rows: Vec<Row>,
 }
 
@@ -52,7 +70,7 @@ impl Trial {
         // Any request may be refused. What matters is that no acknowledged one is lost.
         let ask = async |request| drop(handle.requests().send(name, request).await);
         let start = DaemonRequest::Start { reset_cursor: false };
-        match random.u32(..23) {
+        match random.u32(..29) {
             0..=3 => ask(DaemonRequest::Trigger).await,
             4..=7 => self.accepted.extend(sim.send(name).await),
             8 => ask(if random.bool() { DaemonRequest::Stop } else { start }).await,
@@ -76,7 +94,7 @@ impl Trial {
             15 => sim.outside.facts().provider_down = random.u8(..3) == 0,
             16 => sim.disk.0.lock().unwrap().full = random.u8(..3) == 0,
             17 => {
-                sim.define(name, Some(&format!("{keys}\ndescription: edit {}", random.u32(..))));
+                sim.define(name, Some(&format!("{}\ndescription: edit {}", with_hours(name, keys), random.u32(..))));
                 sim.reload().await;
             }
             18 => {
@@ -91,6 +109,15 @@ impl Trial {
                 pass(outages[random.usize(..outages.len())]).await;
                 self.boot().await;
             }
+            20..=22 => {
+                let time = sim.outside.now() + Duration::from_secs(random.u64(..120));
+                self.accepted.extend(sim.send_for(name, time).await);
+            }
+            23 | 24 => {
+                let to = sim.outside.now() - Duration::from_secs(random.u64(..300));
+                let _ = sim.backfill(name, Range { from: to - Duration::from_secs(120), to }, random.bool()).await;
+            }
+            25 => ask(DaemonRequest::CancelBackfill).await,
             _ => {
                 for approval in handle.ledger().waiting_approvals(Paging::first(10)).await.unwrap().records {
                     let verdict = if random.u8(..3) == 0 { Verdict::Deny } else { Verdict::Approve };
@@ -128,15 +155,22 @@ impl Trial {
         self.sim.outside.facts().provider_down = false;
         self.boot_all().await;
         pass("30s").await;
-        self.sim.order("idle", DaemonRequest::Start { reset_cursor: false }).await;
+        for (name, _) in DAEMONS {
+            self.sim.order(name, DaemonRequest::Start { reset_cursor: false }).await;
+        }
         let last = self.sim.send("idle").await.unwrap();
-        pass("3m").await;
+        pass("8m").await;
+        let overdue = self.sim.outside.now() - Duration::from_secs(300);
         for seat in 0..self.servers {
             self.sim.seat = seat;
             self.sim.stop().await;
         }
         let events = self.sim.all::<Event>().await;
         assert!(events.iter().any(|event| event.id == last && event.status() == EventStatus::Archived));
+        // The others may be busy for good, or waiting for a person.
+        for event in events.iter().filter(|event| ["idle", "job", "waker", "office"].contains(&event.agent.as_str())) {
+            assert!(event.due_at().is_none_or(|due| due > overdue), "{event:?} never fired");
+        }
     }
 
     async fn audit(&self) -> Seen {
@@ -146,11 +180,15 @@ impl Trial {
         let saved =
             steps.iter().filter(|step| matches!(&step.entry, Entry::Result(result) if result.output == "Saved."));
         assert_eq!(audit.all::<Note>().await.len(), saved.count());
+        let delays = audit.delays().await;
         let facts = self.sim.outside.facts();
         assert!(!facts.overlapped, "an agent had two commands running at once");
         assert!(audit::no_effect_twice(&facts.effects) > 0);
-        let mut seen = Seen { rows: self.sim.disk.dump(), ..Seen::default() };
+        let mut seen = Seen { rows: self.sim.disk.dump(), delays, backfills: audit.backfills(), ..Seen::default() };
         for session in &audit.sessions {
+            if session.agent == "office" {
+                seen.outside_hours += check_hours(session);
+            }
             if session.agent == "careful" && facts.effects.contains(&session.id) {
                 assert!(self.approved.contains(&session.id), "{} ran a command that nobody approved", session.id);
                 seen.approved_commands += 1;
@@ -164,8 +202,26 @@ impl Trial {
     }
 }
 
+/// Returns how many slots it accounts for as outside the hours.
+fn check_hours(session: &Session) -> usize {
+    let reason = session.outcome().and_then(|outcome| Some(outcome.failure()?.reason));
+    match (session.trigger, session.slots) {
+        (_, Some((first, last))) if reason == Some(Reason::OutsideHours) => {
+            assert!(!is_office_open(first) && !is_office_open(last) && session.count <= 12, "{session:?}");
+            return session.count as usize;
+        }
+        (_, Some((slot, _))) if session.started_at.is_some() => assert!(is_office_open(slot), "{session:?}"),
+        (Trigger::Event, _) => assert!(is_office_open(session.created_at), "{session:?}"),
+        _ => {}
+    }
+    0
+}
+
 async fn run(seed: u64) -> Seen {
-    let sim = Sim::new("max_concurrent_ticks: 3", &[&DAEMONS[..], &[AIDE]].concat());
+    let sim = Sim::new("max_concurrent_ticks: 4", &[AIDE]);
+    for (name, keys) in DAEMONS {
+        sim.define(name, Some(&with_hours(name, keys)));
+    }
     let servers = if seed % 2 == 1 { 2 } else { 1 };
     if servers > 1 {
         sim.disk.0.lock().unwrap().clock = Some(Arc::new(sim.outside.clone()));
@@ -202,6 +258,7 @@ fn no_mix_of_faults_breaks_a_promise() {
     if runs.len() >= 10 {
         assert!(runs.iter().any(|seen| seen.approved_commands > 0));
         assert!(runs.iter().any(|seen| seen.delegations > 0));
+        assert!(runs.iter().any(|seen| seen.delays > 0 && seen.backfills > 0 && seen.outside_hours > 0));
     }
 }
 

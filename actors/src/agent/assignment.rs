@@ -14,7 +14,7 @@ use super::stopwatch::Stopwatch;
 use crate::{
     ledger::{Fence, Ledger, Metrics},
     messages::{admission::Admission, requests::Requests},
-    ports::{CallContext, Host, Model, TickExit, Toolbox},
+    ports::{CallContext, Host, Model, Occasion, TickExit, Toolbox},
     records::{Daemon, Mode, Session, Usage},
     rules::phase::Move,
 };
@@ -83,11 +83,20 @@ pub struct Assignment {
 
 impl Assignment {
     pub fn new(needs: &Arc<Needs>, agent: &Arc<Agent>, session: &Session, daemon: &Daemon) -> Box<Self> {
+        // What live ticks have seen since is in the future of a slot that is made up for.
+        let live = Some(daemon).filter(|_| session.makes_up.is_none());
+        let occasion = Occasion {
+            slot: session.slot(),
+            last_success: session.makes_up.as_ref().map_or(daemon.last_success_at, |makes_up| makes_up.slot.previous),
+            input: session.input.clone(),
+        };
         let context = CallContext {
             time_for_a_call: None,
             workspace: needs.ledger.workspace(),
             agent: agent.clone(),
             scope: session.id,
+            session: session.id,
+            occasion,
             inherited: Vec::new(),
             receives_given_secrets: true,
         };
@@ -97,8 +106,8 @@ impl Assignment {
             due_at: None,
             context,
             fence: Fence { session: session.id, attempt: session.attempt },
-            last_success: daemon.last_success,
-            precheck_digest: daemon.precheck_digest.clone(),
+            last_success: live.and_then(|daemon| daemon.last_success),
+            precheck_digest: live.and_then(|daemon| daemon.precheck_digest.clone()),
             callers: Vec::new(),
             hops: 0,
             stopwatch: Arc::default(),

@@ -68,7 +68,8 @@ impl Run<'_> {
             events: &briefing.events,
         };
         let session = &self.assignment.session;
-        let context = prompt::context(&self.agent, session, &given, self.ledger().now());
+        let context =
+            prompt::context(&self.agent, session, &self.assignment.context.occasion, &given, self.ledger().now());
         self.push(Entry::Prompt {
             system: prompt::system(&self.agent, session.mode),
             context,
@@ -81,12 +82,13 @@ impl Run<'_> {
         let has_events = !events.is_empty();
         let workspace = &self.assignment.context.workspace;
         let instruction = instruction(&*self.needs().host, workspace, &self.agent, has_events).await?;
-        if !has_events && instruction.is_empty() && self.agent.precheck.is_none() {
+        let input = self.assignment.session.input.clone();
+        if !has_events && input.is_none() && instruction.is_empty() && self.agent.precheck.is_none() {
             return Err(self.idle(Reason::NothingToDo, "there were no events and no instruction"));
         }
         let precheck = self.precheck(has_events).await?;
         let gist = |event: &Event| format!("{} {} ", event.summary, text::line(&event.payload.to_string(), 300));
-        let topic = events.iter().map(gist).collect::<String>() + &instruction;
+        let topic = events.iter().map(gist).collect::<String>() + &instruction + &input.unwrap_or_default();
         Ok(Briefing { events, instruction, precheck, last_result: self.last_result().await?, topic })
     }
 
@@ -110,6 +112,10 @@ impl Run<'_> {
     pub(super) async fn lease(&mut self) -> Result<Vec<Event>, Interrupt> {
         if !self.steps.is_empty() {
             return Ok(self.ledger().events_by_ids(journal::leased(&self.steps).events).await?);
+        }
+        // Events are for live ticks.
+        if self.assignment.session.makes_up.is_some() {
+            return Ok(Vec::new());
         }
         let needs = self.assignment.needs.clone();
         let agent = self.agent.clone();

@@ -7,7 +7,7 @@ use super::{act::UNKNOWN, run::Run};
 use crate::{
     ports::{Command, CommandExit, Interrupt, Output, Workbench, Worker},
     records::{Check, Entry, Event, Outcome, Reason, Stage},
-    rules::{checks, grammar::Position, journal, prompt},
+    rules::{checks, grammar::Position, journal, output, prompt},
     util::text,
 };
 
@@ -26,7 +26,11 @@ impl Workbench for Bench<'_, '_> {
     }
 
     async fn run_command(&mut self, command: &str, stdin: String) -> Result<Outcome, Interrupt> {
-        let check = self.run.check_once(Stage::Command, command, stdin).await?;
+        let mut check = self.run.check_once(Stage::Command, command, stdin).await?;
+        // Standard error stays in the journal, and is no part of the JSON.
+        if let Some(length) = check.stdout_bytes.filter(|_| self.run.agent.output.is_some()) {
+            check.output.truncate(check.output.floor_char_boundary(length));
+        }
         Ok(checks::command_outcome(&check, Reason::Command))
     }
 }
@@ -37,6 +41,7 @@ impl Run<'_> {
         let events = self.lease().await?;
         self.precheck(!events.is_empty()).await?;
         let outcome = worker.work(&mut Bench { run: self, events }).await?;
+        let outcome = output::checked(outcome, self.agent.output.as_deref());
         let Some(postcheck) = self.agent.postcheck.clone().filter(|_| outcome.failure().is_none()) else {
             return Ok(outcome);
         };
@@ -78,13 +83,16 @@ impl Run<'_> {
     fn check_of(&self, stage: Stage, output: Output) -> Check {
         let is_result = stage == Stage::Command && output.exit == CommandExit::Code(0) && !output.overflowed;
         let most_bytes = if is_result { usize::MAX } else { OUTPUT_BYTES };
+        let mask = &self.ledger().workspace().mask;
+        let complained = !output.stderr.trim().is_empty();
         Check {
             stage,
             code: if let CommandExit::Code(code) = output.exit { Some(code) } else { None },
             unknown: output.exit == CommandExit::CutOff,
             printed: !output.stdout.trim().is_empty(),
-            complained: !output.stderr.trim().is_empty(),
-            output: text::cut(&self.ledger().workspace().mask.text(&output.report()), most_bytes),
+            complained,
+            output: text::cut(&mask.text(&output.report()), most_bytes),
+            stdout_bytes: (is_result && complained).then(|| mask.text(output.stdout.trim_end()).len()),
             overflowed: output.overflowed,
             digest: output.digest,
             denial: output.denial,

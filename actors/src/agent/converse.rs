@@ -12,7 +12,8 @@ use crate::{
     records::{Call, Entry, Outcome},
     rules::{
         grammar::CallState,
-        next::{Next, next},
+        next::{Next, Terms, next},
+        output,
     },
 };
 
@@ -45,7 +46,13 @@ impl Run<'_> {
         let mut tools = offered(self).await?;
         loop {
             let names: Vec<_> = tools.iter().map(|tool| tool.spec().name.as_str()).collect();
-            match next(&self.steps, &self.profile.limits, &names, hands.has_postcheck(self)) {
+            let terms = Terms {
+                limits: &self.profile.limits,
+                tools: &names,
+                has_postcheck: hands.has_postcheck(self),
+                schema: output::schema(&self.agent, self.assignment.session.mode),
+            };
+            match next(&self.steps, terms) {
                 Next::Think if edition != self.needs().toolbox.edition() => {
                     edition = self.needs().toolbox.edition();
                     // A server that has gone away since costs the model only the calls that it makes to it.

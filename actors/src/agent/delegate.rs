@@ -100,6 +100,7 @@ impl Run<'_> {
             .callers
             .push(Caller { agent: self.agent.clone(), spent: journal::usage(journal::turn(&self.steps)) });
         assignment.context.agent = other.clone();
+        assignment.context.session = session.id;
         assignment.context.inherited = shared.map(String::from).collect();
         assignment.context.receives_given_secrets = false;
         assignment

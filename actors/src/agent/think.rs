@@ -7,14 +7,14 @@ use super::{TextInFlight, call_model, offer::Offered, run::Run};
 use crate::{
     ledger::{Accounts, DailyBudgets, Tx},
     messages::admission::ASK_AGAIN,
-    ports::{Interrupt, ModelError, Request, TickExit, ToolSpec},
+    ports::{Interrupt, ModelError, ReplySchema, Request, TickExit, ToolSpec},
     records::{Entry, Failure, Outcome, Reason, Reply, Usage},
     rules::{
         breaker::Gate,
         budget::{self, BudgetLevel},
         context::{self, Compaction, View},
         incidents::NewIncident,
-        journal,
+        journal, output,
         retries::{self, Tries},
     },
 };
@@ -198,7 +198,12 @@ impl Run<'_> {
         };
         let view = self.view(question.ask);
         let needs_tools = self.agent.needs_tools(&self.profile, question.model, &self.assignment.context.workspace);
-        let request = Request { tools, needs_tools, progress: &show, ..view.request(question.model, question.options) };
+        let schema =
+            output::schema(&self.agent, self.assignment.session.mode).filter(|_| matches!(question.ask, Ask::Turn(_)));
+        let schema =
+            schema.map(|schema| ReplySchema { json: &schema.json, is_due: output::is_being_corrected(&self.steps) });
+        let request =
+            Request { tools, needs_tools, schema, progress: &show, ..view.request(question.model, question.options) };
         call_model(&*self.needs().model, &self.ledger().workspace(), request, estimate).await
     }
 

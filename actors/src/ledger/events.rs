@@ -104,7 +104,9 @@ impl Ledger {
             summary: mask.text(&new.summary).into(),
             payload: new.payload,
             received_at: self.now(),
-            state: EventState::Pending,
+            not_before: new.not_before,
+            follow_up: new.follow_up,
+            state: new.not_before.map_or(EventState::Pending, |until| EventState::Delayed { until }),
             wakes: new.wakes,
             hops: new.hops,
             attempts: 0,
@@ -160,10 +162,11 @@ impl Ledger {
                 return Err(RequestError::Conflict("a tick holds that event; wait for it to end".into()));
             }
             (EventAction::Retry, _) => Event {
-                state: EventState::Returned { until: self.now() },
+                state: EventState::Delayed { until: self.now() },
                 attempts: 0,
                 returns: 0,
                 deferrals: 0,
+                not_before: None,
                 ..old.clone()
             },
         };
@@ -254,7 +257,8 @@ impl Ledger {
 
     async fn longest_wait(&self, agent: &str) -> Result<Duration, StoreError> {
         let mut oldest = self.events_on(EventShelf::Pending, agent, 1).await?;
-        oldest.extend(self.events_on(EventShelf::Returned, agent, 1).await?);
-        Ok(oldest.iter().map(|event| elapsed(event.received_at, self.now())).max().unwrap_or_default())
+        oldest.extend(self.events_on(EventShelf::Delayed, agent, 1).await?);
+        oldest.extend(self.waking_events(agent, 1).await?);
+        Ok(oldest.iter().map(|event| elapsed(event.waits_since(), self.now())).max().unwrap_or_default())
     }
 }

@@ -109,7 +109,7 @@ impl Ledger {
         steps: &[Step],
         raising: &[NewIncident],
     ) -> Result<(), StoreError> {
-        let Some(evidence) = session.outcome().and_then(|outcome| Evidence::of(outcome, agent)) else { return Ok(()) };
+        let Some(evidence) = Evidence::of(session, agent) else { return Ok(()) };
         let raised: Vec<_> = journal::alerted(steps).chain(raising.iter().map(|new| new.key.clone())).collect();
         let shared_budget = self.workspace().settings.budget;
         let mut owners = vec![(agent.name.as_str(), agent.budget)];

@@ -3,10 +3,12 @@
 //! A method that takes a [`Tx`] adds to a commit that its caller makes. The others commit by themselves.
 
 mod approvals;
+mod backfills;
 mod damage;
 mod db;
 mod deliveries;
 mod events;
+mod follow_ups;
 mod hints;
 mod incidents;
 mod metrics;
@@ -21,6 +23,7 @@ mod tx;
 
 pub use db::{Ledger, Written};
 pub use events::{EventAction, EventFilter, InboxGauge};
+pub(crate) use follow_ups::NewFollowUp;
 pub use incidents::{AlertFilter, ListedAlert};
 pub use metrics::Metrics;
 pub use notes::{MAX_NOTE_BYTES, NewNote};

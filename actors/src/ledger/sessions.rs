@@ -138,6 +138,7 @@ impl Ledger {
     ) -> Result<Session, StoreError> {
         // A commit of the killed tick may still be on its way. If it lands first, this one is drafted again.
         tx.journal_unchanged(session.id, steps);
+        self.tell_follow_ups(tx, steps, outcome).await?;
         let usage = journal::usage(steps) + self.close_open_children(tx, steps, outcome).await?;
         Ok(phase::after(Session { usage, ..session.clone() }, Move::End(outcome.clone()), self.now()))
     }

@@ -29,13 +29,32 @@ pub struct Request<'a> {
     pub tools: &'a [&'a ToolSpec],
     /// False if the tools may be left out for a model that takes none.
     pub needs_tools: bool,
+    pub schema: Option<ReplySchema<'a>>,
     pub progress: Progress<'a>,
+}
+
+/// What the model's last reply must fit.
+#[derive(Clone, Copy)]
+pub struct ReplySchema<'a> {
+    pub json: &'a serde_json::Value,
+    /// The work is done, and only its form is being corrected, so no tool is needed.
+    pub is_due: bool,
 }
 
 impl<'a> Request<'a> {
     /// With no tools, and nobody listening.
     pub fn plain(model: &'a ModelRef, options: &'a ModelOptions, system: &'a str, messages: &'a [Message<'a>]) -> Self {
-        Self { model, options, system, messages, stale_replies: 0, tools: &[], needs_tools: false, progress: &|_| {} }
+        Self {
+            model,
+            options,
+            system,
+            messages,
+            stale_replies: 0,
+            tools: &[],
+            needs_tools: false,
+            schema: None,
+            progress: &|_| {},
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
@@ -38,7 +39,9 @@ pub trait Definition: DeserializeOwned + JsonSchema + Send + 'static {
     const EFFECT: Effect;
     const DESCRIPTION: &'static str;
 
-    const LISTED: BuiltInTool = BuiltInTool { name: Self::NAME, group: Self::GROUP };
+    /// True for any tool that a release has been without.
+    const GIVES_WAY: bool = false;
+    const LISTED: BuiltInTool = BuiltInTool { name: Self::NAME, group: Self::GROUP, gives_way: Self::GIVES_WAY };
 
     fn spec() -> ToolSpec {
         ToolSpec {
@@ -109,6 +112,9 @@ pub struct CallContext {
     pub agent: Arc<Agent>,
     /// The session that its daemon opened. Delegates share it.
     pub scope: Uuid,
+    /// The agent's own, which for a delegate is not the scope.
+    pub session: Uuid,
+    pub occasion: Occasion,
     /// Secrets that delegating agents have shared.
     pub inherited: Vec<String>,
     /// False for a delegate, which gets those of `--secrets` only through its caller.
@@ -117,7 +123,30 @@ pub struct CallContext {
     pub time_for_a_call: Option<Duration>,
 }
 
+/// What a session runs for. Its delegates share it.
+#[derive(Clone, Debug, Default)]
+pub struct Occasion {
+    pub slot: Option<Timestamp>,
+    /// When the last tick that succeeded began. In a backfill, the slot before.
+    pub last_success: Option<Timestamp>,
+    pub input: Option<String>,
+}
+
 impl CallContext {
+    /// What every command is told. One that has no value is empty, so that `set -u` does not trip.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        let Occasion { slot, last_success, input } = &self.occasion;
+        let time = |at: &Option<Timestamp>| at.map(|at| at.to_string()).unwrap_or_default();
+        let all = [
+            ("TICKD_AGENT", self.agent.name.clone()),
+            ("TICKD_SESSION", self.session.to_string()),
+            ("TICKD_SLOT", time(slot)),
+            ("TICKD_LAST_SUCCESS", time(last_success)),
+            ("TICKD_INPUT", input.clone().unwrap_or_default()),
+        ];
+        all.map(|(name, value)| (name.into(), value)).into()
+    }
+
     /// The names of the secrets that all of this agent's commands get. One that a custom tool names is that tool's
     /// alone, unless the agent's own `credentials` name it too.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {

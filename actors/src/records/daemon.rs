@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tickd_config::Timing;
 use uuid::Uuid;
 
-use super::{Kind, Record, Session, Status, keys};
+use super::{BackfillProgress, Backfilled, Kind, Record, Session, Status, keys};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,10 +20,17 @@ pub struct Daemon {
     pub timing: Option<std::sync::Arc<Timing>>,
     /// Every slot up to here has its record. It only moves forward.
     pub cursor: Option<Timestamp>,
+    /// The first cursor. No slot up to here has run in its time. Format 1 did not keep it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_cursor: Option<Timestamp>,
     /// A point on an interval's grid.
     pub anchor: Timestamp,
     pub tick: Option<Uuid>,
     pub queue: Vec<Uuid>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backfill: Option<BackfillProgress>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backfilled: Option<Box<Backfilled>>,
     /// Open tasks and chats.
     #[serde(rename = "jobs")]
     pub side_sessions: Vec<Uuid>,
@@ -33,6 +40,9 @@ pub struct Daemon {
     /// The latest tick that did work.
     pub last_session: Option<Uuid>,
     pub last_success: Option<Uuid>,
+    /// When that tick began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_success_at: Option<Timestamp>,
     /// Of the precheck's output in the last tick that succeeded.
     pub precheck_digest: Option<String>,
     /// How the latest records ended, oldest first.

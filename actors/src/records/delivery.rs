@@ -49,6 +49,9 @@ pub struct Notification {
     pub key: Option<String>,
     pub session: Option<Uuid>,
     pub text: String,
+    /// The text is JSON that fits the agent's schema.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_json: bool,
     pub hops: u32,
     /// Notifications to a sink that share a cause are sent as one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -57,7 +60,16 @@ pub struct Notification {
 
 impl Notification {
     pub fn new(agent: &str, kind: NotificationKind, text: impl Into<String>) -> Self {
-        Self { agent: agent.into(), kind, key: None, session: None, text: text.into(), hops: 0, shared_cause: None }
+        Self {
+            agent: agent.into(),
+            kind,
+            key: None,
+            session: None,
+            text: text.into(),
+            is_json: false,
+            hops: 0,
+            shared_cause: None,
+        }
     }
 }
 

@@ -10,14 +10,14 @@ use super::{Hint, InboxLoad, Kind, Record, keys, words};
 words!(EventStatus { Pending "pending", Leased "leased", Archived "archived", Dead "dead" });
 
 words!(
-    /// Where an event is listed. Returned ones are apart, so that a lease never has to step over them.
-    EventShelf { Pending "pending", Returned "returned", Leased "leased", Archived "archived", Dead "dead" }
+    /// Where an event is listed. Delayed ones are apart, so that a lease never has to step over them.
+    EventShelf { Pending "pending", Delayed "returned", Leased "leased", Archived "archived", Dead "dead" }
 );
 
 impl EventShelf {
     pub fn status(self) -> EventStatus {
         match self {
-            Self::Pending | Self::Returned => EventStatus::Pending,
+            Self::Pending | Self::Delayed => EventStatus::Pending,
             Self::Leased => EventStatus::Leased,
             Self::Archived => EventStatus::Archived,
             Self::Dead => EventStatus::Dead,
@@ -37,6 +37,15 @@ pub struct NewEvent {
     pub wakes: bool,
     pub hops: u32,
     pub remote: Option<Remote>,
+    pub not_before: Option<Timestamp>,
+    pub follow_up: Option<FollowUp>,
+}
+
+/// Marks an event that an agent has left for itself, with `wake_me`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FollowUp {
+    /// A later one with the same key replaces it.
+    pub key: Option<String>,
 }
 
 /// The source that wants to hear when an event has been handled, and what it calls the event.
@@ -50,8 +59,9 @@ pub struct Remote {
 #[serde(rename_all = "snake_case")]
 pub enum EventState {
     Pending,
-    /// Pending again, but not to be leased before its time.
-    Returned {
+    /// Pending, but not to be leased before its time, at which it wakes its agent. Every delay is this.
+    #[serde(rename = "returned")]
+    Delayed {
         until: Timestamp,
     },
     Leased {
@@ -74,6 +84,11 @@ pub struct Event {
     pub summary: String,
     pub payload: Value,
     pub received_at: Timestamp,
+    /// The time that its sender or a model asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follow_up: Option<FollowUp>,
     pub state: EventState,
     /// It starts a tick by itself, whatever `wake_on_event` says.
     pub wakes: bool,
@@ -108,7 +123,7 @@ impl Event {
     pub fn shelf(&self) -> EventShelf {
         match self.state {
             EventState::Pending => EventShelf::Pending,
-            EventState::Returned { .. } => EventShelf::Returned,
+            EventState::Delayed { .. } => EventShelf::Delayed,
             EventState::Leased { .. } => EventShelf::Leased,
             EventState::Archived { .. } => EventShelf::Archived,
             EventState::Dead => EventShelf::Dead,
@@ -127,10 +142,15 @@ impl Event {
         }
     }
 
+    /// A wait that somebody asked for does not count.
+    pub fn waits_since(&self) -> Timestamp {
+        self.received_at.max(self.not_before.unwrap_or(self.received_at))
+    }
+
     pub fn due_at(&self) -> Option<Timestamp> {
         match self.state {
             EventState::Pending if self.wakes => Some(self.received_at),
-            EventState::Returned { until } => Some(until),
+            EventState::Delayed { until } => Some(until),
             _ => None,
         }
     }
@@ -150,6 +170,9 @@ impl Record for Event {
         }
         if let Some(at) = self.due_at() {
             prefixes.push(keys::events_due(&self.agent) + &keys::time(at));
+        }
+        if self.follow_up.is_some() && self.shelf() == EventShelf::Delayed {
+            prefixes.push(keys::follow_ups_of(&self.agent));
         }
         prefixes.into_iter().map(|prefix| prefix + &self.id()).collect()
     }

@@ -26,6 +26,7 @@ pub enum IncidentKey {
     Damaged,
     /// A key that is not known has left a daemon on the default interval.
     DefaultSchedule,
+    BackfillStopped,
     /// With the sink or agent that results do not reach.
     Undelivered(String),
     Approval(Uuid),
@@ -34,7 +35,7 @@ pub enum IncidentKey {
 }
 
 impl IncidentKey {
-    const PLAIN: [Self; 10] = [
+    const PLAIN: [Self; 11] = [
         Self::Parked,
         Self::NotLoaded,
         Self::Clock,
@@ -45,12 +46,13 @@ impl IncidentKey {
         Self::Removed,
         Self::Damaged,
         Self::DefaultSchedule,
+        Self::BackfillStopped,
     ];
 
     /// It tells of something that has happened, so it gets no reminder and no recovery. It lapses when a reminder
     /// would be due, and until then gathers more of the same.
     pub fn is_news(&self) -> bool {
-        matches!(self, Self::Removed | Self::Damaged | Self::DefaultSchedule)
+        matches!(self, Self::Removed | Self::Damaged | Self::DefaultSchedule | Self::BackfillStopped)
     }
 
     /// Never one of tickd's own, whose alert it would otherwise swallow.
@@ -76,6 +78,7 @@ impl fmt::Display for IncidentKey {
             Self::Removed => f.write_str("agent_removed"),
             Self::Damaged => f.write_str("damaged_record"),
             Self::DefaultSchedule => f.write_str("default_schedule"),
+            Self::BackfillStopped => f.write_str("backfill_stopped"),
             Self::Undelivered(target) => write!(f, "undelivered:{target}"),
             Self::Approval(id) => write!(f, "approval:{id}"),
             Self::Watched(key) => f.write_str(key),

@@ -49,6 +49,11 @@ pub fn slots_of(agent: &str) -> String {
     format!("slot/{agent}/")
 }
 
+/// Of the sessions that make up for a slot. Followed by its time.
+pub fn backfills_of(agent: &str) -> String {
+    format!("backfill/{agent}/")
+}
+
 pub fn events_on(shelf: EventShelf, agent: &str) -> String {
     format!("{shelf}/{agent}/")
 }
@@ -56,6 +61,15 @@ pub fn events_on(shelf: EventShelf, agent: &str) -> String {
 /// Of the events that wake their agent. Followed by the time at which they do.
 pub fn events_due(agent: &str) -> String {
     format!("due/{agent}/")
+}
+
+/// Of the events from `wake_me` that wait.
+pub fn follow_ups_of(agent: &str) -> String {
+    format!("follow-up/{agent}/")
+}
+
+pub fn follow_up_count(agent: &str) -> String {
+    format!("follow-ups/{agent}")
 }
 
 pub fn event_key(agent: &str, key: &str) -> String {

@@ -48,12 +48,13 @@ kinds!(
     ForwardedRequest "errands",
     Printout "printouts",
     Damaged "damaged",
+    Backfill "backfills",
 );
 
 impl Kind {
     /// The first format that has it.
     pub fn since(self) -> u64 {
-        if matches!(self, Self::Printout | Self::Damaged) { 2 } else { 1 }
+        if matches!(self, Self::Printout | Self::Damaged | Self::Backfill) { 2 } else { 1 }
     }
 }
 

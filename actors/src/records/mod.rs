@@ -3,6 +3,7 @@
 //! A new field needs `#[serde(default)]`. Any other change needs a migration; see docs/architecture.md.
 
 mod approval;
+mod backfill;
 mod counters;
 mod daemon;
 mod damaged;
@@ -22,11 +23,12 @@ mod step;
 mod usage;
 
 pub use approval::{Approval, Verdict};
+pub use backfill::{Backfill, BackfillProgress, Backfilled, MakesUp, PastSlot};
 pub use counters::{Counters, InboxLoad, NoteCount, Spend};
 pub use daemon::Daemon;
 pub use damaged::Damaged;
 pub use delivery::{Delivery, DeliveryStatus, Notification, NotificationKind, Part, Target};
-pub use event::{Event, EventKey, EventShelf, EventState, EventStatus, NewEvent, Remote};
+pub use event::{Event, EventKey, EventShelf, EventState, EventStatus, FollowUp, NewEvent, Remote};
 pub use hint::Hint;
 pub use incident::{Alert, AlertKind, Incident, IncidentKey};
 pub use kind::{FORMAT, Kind, Record, Row};

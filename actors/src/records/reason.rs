@@ -10,6 +10,7 @@ words!(Reason {
     Busy "busy",
     QueueFull "queue_full",
     Stopped "stopped",
+    OutsideHours "outside_hours",
     Missed "missed",
     Cancelled "cancelled",
     Restarted "restarted",
@@ -37,6 +38,7 @@ words!(Reason {
     Command "command",
     Precheck "precheck",
     Postcheck "postcheck",
+    BadOutput "bad_output",
     HeartbeatFile "heartbeat_file",
     Source "source",
     ToolsUnavailable "tools_unavailable",
@@ -46,7 +48,7 @@ impl Reason {
     pub fn status(self) -> Status {
         match self {
             Self::NothingToDo | Self::PrecheckQuiet => Status::Idle,
-            Self::Busy | Self::QueueFull | Self::Stopped => Status::Skipped,
+            Self::Busy | Self::QueueFull | Self::Stopped | Self::OutsideHours => Status::Skipped,
             Self::Missed => Status::Missed,
             Self::Cancelled | Self::Restarted | Self::Removed => Status::Cancelled,
             Self::Crash | Self::Downtime => Status::Interrupted,

@@ -4,12 +4,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Hint, Kind, Record};
+use super::{Backfill, Hint, Kind, Record};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DaemonRequest {
     Trigger,
+    TriggerWith {
+        input: String,
+    },
     /// A trigger, unless a tick has started since the daemon did.
     FirstCycle,
     Start {
@@ -17,6 +20,8 @@ pub enum DaemonRequest {
     },
     Stop,
     Cancel(Uuid),
+    Backfill(Backfill),
+    CancelBackfill,
     Task(String),
     Chat {
         message: String,
@@ -26,7 +31,7 @@ pub enum DaemonRequest {
 
 impl DaemonRequest {
     pub fn starts_work(&self) -> bool {
-        !matches!(self, Self::Start { .. } | Self::Stop | Self::Cancel(_))
+        !matches!(self, Self::Start { .. } | Self::Stop | Self::Cancel(_) | Self::CancelBackfill)
     }
 }
 

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use tickd_config::Slots;
 use uuid::Uuid;
 
-use super::{Failure, Hint, Kind, Reason, Record, Usage, keys, words};
+use super::{Failure, Hint, Kind, MakesUp, Reason, Record, Usage, keys, words};
 
 words!(Mode { Daemon "daemon", Task "task", Chat "chat", Subagent "subagent" });
-words!(Trigger { Schedule "schedule", Manual "manual", Event "event", Alert "alert", Delegation "delegation" });
+words!(Trigger { Schedule "schedule", Manual "manual", Event "event", Alert "alert", Delegation "delegation", Backfill "backfill" });
 words!(Status {
     Queued "queued",
     Running "running",
@@ -92,6 +92,12 @@ pub struct Session {
     pub count: u64,
     /// Where the cursor stood before its first slot. It tells whether two records are consecutive.
     pub after_slot: Option<Timestamp>,
+    /// Of a backfill's tick, which has no `slots`: the slot keeps its own record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub makes_up: Option<Box<MakesUp>>,
+    /// What came with its trigger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
     pub parent: Option<Uuid>,
     pub model: Option<String>,
     /// Set when it ends. Until then the journal has it.
@@ -115,6 +121,8 @@ impl Session {
             slots: None,
             count: 1,
             after_slot: None,
+            makes_up: None,
+            input: None,
             parent: None,
             model: None,
             usage: Usage::default(),
@@ -154,6 +162,11 @@ impl Session {
     pub fn scheduled_for(&self) -> Option<Timestamp> {
         self.slots.map(|(first, _)| first)
     }
+
+    /// The slot whose work it does, in its time or afterwards.
+    pub fn slot(&self) -> Option<Timestamp> {
+        self.scheduled_for().or(self.makes_up.as_ref().map(|makes_up| makes_up.slot.at))
+    }
 }
 
 impl Record for Session {
@@ -168,6 +181,9 @@ impl Record for Session {
             vec![keys::sessions_with(self.status(), None), keys::sessions_with(self.status(), Some(&self.agent))];
         if let Some(first) = self.scheduled_for() {
             prefixes.push(keys::slots_of(&self.agent) + &keys::time(first));
+        }
+        if let Some(makes_up) = &self.makes_up {
+            prefixes.push(keys::backfills_of(&self.agent) + &keys::time(makes_up.slot.at));
         }
         prefixes.into_iter().map(|prefix| prefix + &self.id()).collect()
     }

@@ -155,9 +155,13 @@ pub enum CallEffect {
     GaveUp(String),
     Archived,
     Deferred {
-        events: Vec<Uuid>,
+        events: Box<[Uuid]>,
         reason: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        until: Option<Timestamp>,
     },
+    /// With the event that will wake the agent.
+    FollowUp(Uuid),
     Alerted(IncidentKey),
     Spent(Usage),
 }
@@ -176,6 +180,9 @@ pub struct Check {
     pub overflowed: bool,
     pub digest: String,
     pub output: String,
+    /// Of a job's result: how much of `output` is standard output, if the rest is not empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdout_bytes: Option<usize>,
     pub denial: Option<String>,
 }
 

@@ -63,6 +63,7 @@ mod tests {
                 let digest = "same".into();
                 let output = "[timed out]".into();
                 let check = Check {
+                    stdout_bytes: None,
                     stage,
                     code: None,
                     overflowed: false,

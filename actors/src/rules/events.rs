@@ -37,18 +37,29 @@ enum Fate {
     Bury(String),
 }
 
+struct Deferral<'a> {
+    reason: &'a str,
+    until: Option<Timestamp>,
+}
+
+/// The model's last word on this event, if it deferred it.
+fn deferral<'a>(event: &Event, steps: &'a [Step]) -> Option<Deferral<'a>> {
+    let all = journal::effects(steps).filter_map(|effect| match effect {
+        CallEffect::Deferred { events, reason, until } if events.contains(&event.id) => {
+            Some(Deferral { reason, until: *until })
+        }
+        _ => None,
+    });
+    all.last()
+}
+
 fn fate(event: &Event, outcome: &Outcome, steps: &[Step], rules: InboxRules) -> Fate {
     use Reason::*;
     if journal::has_expired_approval(steps) {
         return Fate::Bury("nobody answered an approval in time".into());
     }
     let Some(failure) = outcome.failure() else {
-        let deferred = journal::effects(steps).find_map(|mark| match mark {
-            CallEffect::Deferred { events, reason } if events.contains(&event.id) => {
-                Some(format!("deferred: {reason}"))
-            }
-            _ => None,
-        });
+        let deferred = deferral(event, steps).map(|deferral| format!("deferred: {}", deferral.reason));
         return match deferred {
             None if rules.auto_archive && !journal::effects(steps).any(|mark| *mark == CallEffect::Archived) => {
                 Fate::Archive
@@ -110,18 +121,21 @@ pub fn next_would_fail_too(outcome: &Outcome, steps: &[Step]) -> bool {
 /// A leased event as it is once its tick has ended.
 pub fn after_tick(event: &Event, outcome: &Outcome, steps: &[Step], rules: InboxRules, now: Timestamp) -> Event {
     let mut settled = event.clone();
-    let until = now + doubled(rules.retry_delay, event.returns, LONGEST_DELAY);
+    // The time that the model chose holds even if the tick went on to fail.
+    let asked = deferral(event, steps).and_then(|deferral| deferral.until);
+    let until = asked.unwrap_or(now + doubled(rules.retry_delay, event.returns, LONGEST_DELAY));
+    settled.not_before = asked.or(event.not_before);
     let why = match fate(event, outcome, steps, rules) {
-        Fate::Archive => return Event { state: EventState::Archived { at: now }, ..settled },
+        Fate::Archive => return Event { state: EventState::Archived { at: now }, ..event.clone() },
         Fate::Return { costs, why } => {
             settled.attempts += u32::from(costs);
             let is_spent = costs && settled.attempts >= rules.max_attempts;
-            settled.state = if is_spent { EventState::Dead } else { EventState::Returned { until } };
+            settled.state = if is_spent { EventState::Dead } else { EventState::Delayed { until } };
             why
         }
         Fate::Defer(why) => {
             settled.deferrals += 1;
-            settled.state = EventState::Returned { until };
+            settled.state = EventState::Delayed { until };
             why
         }
         Fate::Bury(why) => {

@@ -6,7 +6,7 @@ use tickd_config::{Agent, ModelRef, WakeOn, Workspace};
 use uuid::Uuid;
 
 use super::budget::BudgetLevel;
-use crate::records::{Failure, IncidentKey, Outcome, Reason, Status, WORKSPACE};
+use crate::records::{Failure, IncidentKey, Reason, Session, Status, WORKSPACE};
 
 #[derive(Clone, Debug)]
 pub struct NewIncident {
@@ -84,6 +84,8 @@ pub fn is_shared(workspace: &Workspace, cause: &str) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Evidence {
     Succeeded,
+    /// As `Succeeded`, but it looked at the past, and so says nothing of what the agent watches.
+    Backfilled,
     /// The daemon runs, and its files and sources can be read.
     Idle,
     /// As `Idle`, and its precheck looked for trouble and found none. The model, which raised the alert, never runs.
@@ -91,9 +93,10 @@ pub enum Evidence {
 }
 
 impl Evidence {
-    pub fn of(outcome: &Outcome, agent: &Agent) -> Option<Self> {
+    pub fn of(session: &Session, agent: &Agent) -> Option<Self> {
         let looks_for_trouble = agent.precheck.as_ref().is_some_and(|precheck| precheck.wake_on != WakeOn::Change);
-        match outcome.failure().map(|failure| failure.reason) {
+        match session.outcome()?.failure().map(|failure| failure.reason) {
+            reason if session.makes_up.is_some() => reason.is_none().then_some(Self::Backfilled),
             None => Some(Self::Succeeded),
             Some(Reason::PrecheckQuiet) if looks_for_trouble => Some(Self::AllClear),
             Some(Reason::PrecheckQuiet | Reason::NothingToDo) => Some(Self::Idle),
@@ -104,17 +107,19 @@ impl Evidence {
     /// For an incident that the session did not raise again. `budget` is that of the incident's owner.
     pub fn ends(self, key: &IncidentKey, deliver_to: &[String], budget: &BudgetLevel) -> bool {
         use Reason::{Budget, HeartbeatFile, Missed, Precheck, Source};
-        let succeeded = self == Self::Succeeded;
+        let succeeded = matches!(self, Self::Succeeded | Self::Backfilled);
         match key {
-            IncidentKey::Approval(_) | IncidentKey::Removed | IncidentKey::Damaged | IncidentKey::DefaultSchedule => {
-                false
-            }
+            IncidentKey::Approval(_)
+            | IncidentKey::Removed
+            | IncidentKey::Damaged
+            | IncidentKey::DefaultSchedule
+            | IncidentKey::BackfillStopped => false,
             // Otherwise the outbox ends it, when a result gets through.
             IncidentKey::Undelivered(target) => !deliver_to.contains(target),
             IncidentKey::Parked
             | IncidentKey::Clock
             | IncidentKey::Failure(Missed | Precheck | HeartbeatFile | Source) => true,
-            IncidentKey::Watched(_) => self != Self::Idle,
+            IncidentKey::Watched(_) => matches!(self, Self::Succeeded | Self::AllClear),
             // A tick that was in flight may succeed after the ceiling is reached.
             IncidentKey::BudgetWarning => succeeded && *budget == BudgetLevel::Fine,
             IncidentKey::Failure(Budget) => succeeded && !matches!(budget, BudgetLevel::Spent(_)),

@@ -1,10 +1,12 @@
 //! The decisions, as pure functions. The actors read, call these, and commit.
 
+pub mod backfill;
 pub mod breaker;
 pub mod budget;
 pub mod checks;
 pub mod conflict;
 pub mod context;
+pub mod delay;
 pub mod events;
 pub mod fairness;
 pub mod gather;
@@ -14,6 +16,7 @@ pub mod journal;
 pub mod lifecycle;
 mod markup;
 pub mod next;
+pub mod output;
 pub mod phase;
 pub mod placement;
 pub mod prompt;

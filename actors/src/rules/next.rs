@@ -1,11 +1,11 @@
 //! What the agent loop does next. It depends on the journal alone, which is why a tick can resume.
 
-use tickd_config::Limits;
+use tickd_config::{Limits, OutputSchema};
 
 use super::{
     grammar::{CallState, Position},
     journal::{self, Round},
-    markup,
+    markup, output,
 };
 use crate::{
     records::{Call, CallEffect, Entry, Outcome, Reason, Reply, Stage, Step, Stop},
@@ -24,7 +24,16 @@ pub enum Next {
     End(Outcome),
 }
 
-pub fn next(steps: &[Step], limits: &Limits, tools: &[&str], has_postcheck: bool) -> Next {
+/// What a session is held to.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub limits: &'a Limits,
+    pub tools: &'a [&'a str],
+    pub has_postcheck: bool,
+    pub schema: Option<&'a OutputSchema>,
+}
+
+pub fn next(steps: &[Step], Terms { limits, tools, has_postcheck, schema }: Terms<'_>) -> Next {
     let turn = journal::turn(steps);
     let rounds = journal::rounds(turn);
     let end = |reason, error: &str| Next::End(Outcome::ended(reason, error));
@@ -66,7 +75,9 @@ pub fn next(steps: &[Step], limits: &Limits, tools: &[&str], has_postcheck: bool
         return think();
     }
     let is_failed_call = |reply: &Reply| {
-        reply.stop == Stop::BrokenCall || reply.calls.is_empty() && markup::is_a_call(&reply.text, tools)
+        let is_result = || schema.is_some_and(|schema| schema.check(&reply.text).is_ok());
+        reply.stop == Stop::BrokenCall
+            || reply.calls.is_empty() && markup::is_a_call(&reply.text, tools) && !is_result()
     };
     if is_failed_call(reply) {
         if rounds.iter().filter(|round| is_failed_call(round.reply)).count() > MAX_CORRECTIONS {
@@ -79,6 +90,11 @@ pub fn next(steps: &[Step], limits: &Limits, tools: &[&str], has_postcheck: bool
     if reply.text.trim().is_empty() {
         return end(Reason::EmptyReply, "the model answered with neither text nor a tool call");
     }
+    let result = match schema.map_or(Ok(reply.text.trim()), |schema| schema.check(&reply.text)) {
+        Ok(result) => result,
+        Err(fault) if turn.iter().any(output::is_correction) => return Next::End(output::misfit(&fault)),
+        Err(fault) => return Next::Tell(output::correction(&fault)),
+    };
     match journal::checks(since_reply, Stage::Postcheck).last() {
         None if has_postcheck => Next::Postcheck,
         Some(check) if check.code != Some(0) => match journal::checks(turn, Stage::Postcheck).count() {
@@ -88,7 +104,7 @@ pub fn next(steps: &[Step], limits: &Limits, tools: &[&str], has_postcheck: bool
             )),
             _ => end(Reason::Postcheck, &format!("the postcheck failed: {}", text::line(&check.output, 500))),
         },
-        _ => Next::End(Outcome::Succeeded(reply.text.trim().into())),
+        _ => Next::End(Outcome::Succeeded(result.into())),
     }
 }
 

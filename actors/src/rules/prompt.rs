@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use serde_json::json;
 use tickd_config::Agent;
 
-use super::{journal, slots::GRACE};
+use super::{journal, output, slots::GRACE};
 use crate::{
+    ports::Occasion,
     records::{Event, Mode, Note, Session, Step},
     util::{
         text,
@@ -26,10 +27,14 @@ const PAYLOAD_BYTES: usize = 40_000;
 
 /// The same bytes on every tick, so that providers can cache them.
 pub fn system(agent: &Agent, mode: Mode) -> String {
-    match mode {
-        Mode::Daemon => format!("{}\n\n{DAEMON_MODE}", agent.system_prompt.trim()),
-        _ => agent.system_prompt.trim().into(),
+    let mut parts = vec![agent.system_prompt.trim().to_owned()];
+    if mode == Mode::Daemon {
+        parts.push(DAEMON_MODE.into());
     }
+    if let Some(schema) = output::schema(agent, mode) {
+        parts.push(format!("Your last reply must be JSON alone, and fit this schema:\n{}", schema.json));
+    }
+    parts.join("\n\n")
 }
 
 /// Whether Markdown holds nothing but headings and comments.
@@ -58,7 +63,7 @@ pub struct Context<'a> {
     pub events: &'a [Event],
 }
 
-pub fn context(agent: &Agent, session: &Session, given: &Context<'_>, now: Timestamp) -> String {
+pub fn context(agent: &Agent, session: &Session, occasion: &Occasion, given: &Context<'_>, now: Timestamp) -> String {
     let local = |at: Timestamp| {
         at.to_zoned_datetime(agent.schedule.zone.clone()).strftime("%A %Y-%m-%d %H:%M:%S %:z").to_string()
     };
@@ -66,6 +71,13 @@ pub fn context(agent: &Agent, session: &Session, given: &Context<'_>, now: Times
     if let Some(slot) = session.scheduled_for().filter(|slot| elapsed(*slot, now) > GRACE + agent.schedule.jitter) {
         let late = in_whole_seconds(elapsed(slot, now));
         parts.push(format!("This run is {late} late: it was due {}.", local(slot)));
+    }
+    if let Some(makes_up) = &session.makes_up {
+        let slot = local(makes_up.slot.at);
+        parts.push(format!("This run makes up for the one that was due {slot}. Do the work as of that time."));
+        parts.extend(makes_up.slot.previous.map(|at| format!("The run before that was due {}.", local(at))));
+    } else if session.mode == Mode::Daemon {
+        parts.extend(occasion.last_success.map(|at| format!("Your last successful run began {}.", local(at))));
     }
     if !given.notes.is_empty() {
         let each = MEMORY_BYTES / given.notes.len();
@@ -84,6 +96,10 @@ pub fn context(agent: &Agent, session: &Session, given: &Context<'_>, now: Times
             lines.join("\n")
         ));
     }
+    if given.events.iter().any(|event| event.follow_up.is_some()) {
+        parts.push("An event from wake_me holds your own note, and the result of the run that left it.".into());
+    }
+    parts.extend(session.input.as_ref().map(|input| format!("Whoever started this run added:\n{input}")));
     parts.join("\n\n")
 }
 
@@ -115,6 +131,9 @@ pub fn event_line(event: &Event, payload_bytes: usize) -> String {
         line["payload_cut"] = format!("{} bytes in all; inbox_get gives the rest", payload.len()).into();
     } else if !event.payload.is_null() {
         line["payload"] = event.payload.clone();
+    }
+    if let Some(at) = event.not_before {
+        line["due"] = json!(at);
     }
     if let Some(error) = &event.error {
         line["returned_because"] = error.as_str().into();

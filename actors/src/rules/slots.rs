@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tickd_config::{Slots, StableHash, Timing};
+use tickd_config::{Portion, Schedule, Slots, StableHash, Timing};
 
 use crate::{
     records::{Daemon, Phase, Session},
@@ -38,14 +38,31 @@ pub fn all_but_last(daemon: &Daemon, slots: Slots) -> Option<Slots> {
     daemon.timing.as_ref()?.between(slots.first - instant, slots.last - instant, daemon.anchor)
 }
 
-/// Whether the latest due slot, which was to fire at `fire`, still runs.
-pub fn still_runs(fire: Timestamp, awake_since: Timestamp, catch_up: Duration, now: Timestamp) -> bool {
-    let late = elapsed(fire, now);
-    fire >= awake_since && late <= GRACE || !catch_up.is_zero() && late <= catch_up
+/// Parted where the hours open and close.
+pub fn by_hours(daemon: &Daemon, slots: Slots, schedule: &Schedule) -> Vec<Portion> {
+    let (Some(timing), Some(hours)) = (&daemon.timing, &schedule.hours) else {
+        return vec![Portion { slots, is_open: true }];
+    };
+    timing.portions(slots.first - Duration::from_millis(1), slots.last, daemon.anchor, Some(hours))
 }
 
-/// Puts the cursor on another schedule. Only a daemon's very first interval slot is due at once.
-pub fn retime(daemon: &mut Daemon, timing: Option<&Timing>, now: Timestamp) {
+/// Whether the latest due slot, which was to fire at `fire`, still runs.
+pub fn still_runs(
+    slot: Timestamp,
+    fire: Timestamp,
+    awake_since: Timestamp,
+    schedule: &Schedule,
+    now: Timestamp,
+) -> bool {
+    let late = elapsed(fire, now);
+    let is_on_time = fire >= awake_since && late <= GRACE;
+    let catches_up = !schedule.catch_up.is_zero() && late <= schedule.catch_up && schedule.is_open(now);
+    schedule.is_open(slot) && (is_on_time || catches_up)
+}
+
+/// Puts the cursor on another schedule. Only a daemon's very first interval slot is due at once, and a one-off
+/// that is no older than `catch_up`.
+pub fn retime(daemon: &mut Daemon, timing: Option<&Timing>, catch_up: Duration, now: Timestamp) {
     // The new grid goes through the last slot. A cursor that an earlier change has moved is none.
     let is_slot = |cursor| {
         daemon.timing.as_ref().and_then(|old| old.next_after(cursor - Duration::from_millis(1), daemon.anchor))
@@ -54,11 +71,16 @@ pub fn retime(daemon: &mut Daemon, timing: Option<&Timing>, now: Timestamp) {
     if daemon.cursor.is_none_or(is_slot) {
         daemon.anchor = daemon.cursor.unwrap_or(now);
     }
+    let is_first = daemon.cursor.is_none();
     daemon.cursor = match (daemon.cursor, timing) {
+        (cursor, Some(Timing::At(..))) => cursor.max(Some(now - catch_up - Duration::from_millis(1))),
         (None, None) => None,
         (None, Some(_)) => Some(now - Duration::from_millis(1)),
         (Some(cursor), _) => Some(cursor.max(now)),
     };
+    if is_first {
+        daemon.first_cursor = daemon.cursor;
+    }
     daemon.timing = timing.cloned().map(Into::into);
 }
 

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use serde_json::{Map, Value};
 
 use crate::{
-    Adapter, Budget, CustomTool, Decision, Habit, ModelOptions, ModelRef, Offer, Permissions, Sandbox, Schedule,
-    Settings, Workspace,
+    Adapter, Budget, CustomTool, Decision, Habit, ModelOptions, ModelRef, Offer, OutputSchema, Permissions, Sandbox,
+    Schedule, Settings, Workspace,
     read::section::{self, Findings, Section},
 };
 
@@ -29,6 +29,7 @@ pub struct Agent {
     pub budget: Budget,
     pub precheck: Option<Precheck>,
     pub postcheck: Option<String>,
+    pub output: Option<Arc<OutputSchema>>,
     pub custom_tools: BTreeMap<String, CustomTool>,
     pub sandbox: Sandbox,
     pub env: BTreeMap<String, String>,
@@ -196,6 +197,7 @@ impl Agent {
             budget: Budget::read_agent(s.section("budget")),
             precheck: Precheck::read(s.section("precheck")),
             postcheck: s.section("postcheck").text("command"),
+            output: OutputSchema::read(s.section("output")),
             custom_tools: s.entries("custom_tools", CustomTool::read),
             credentials: read_credentials(s),
             inbox: InboxRules::read(s.section("inbox")),

@@ -3,6 +3,7 @@
 pub mod budget;
 pub mod custom_tool;
 pub mod definition;
+pub mod output;
 pub mod permissions;
 pub mod sandbox;
 pub mod script;

@@ -33,6 +33,8 @@ pub enum Offer {
     ByDefault,
     /// If the allow list matches it with more than a bare `*`.
     IfNamed,
+    /// If the allow list has its very name. No glob that was written before the tool existed can give it.
+    IfSpeltOut,
 }
 
 #[derive(Clone, Debug)]
@@ -104,11 +106,15 @@ impl Permissions {
     /// Deny, then ask, then allow.
     pub fn decide(&self, tool: &str, group: &str, offer: Offer) -> Decision {
         let matches = |list: &[Pattern]| list.iter().any(|pattern| pattern.matches(tool, group));
-        let names = |list: &[Pattern]| list.iter().any(|p| p.written.trim() != "*" && p.matches(tool, group));
+        let is_naming = |pattern: &Pattern| match offer {
+            Offer::IfSpeltOut => pattern.written.trim().eq_ignore_ascii_case(tool),
+            _ => pattern.written.trim() != "*" && pattern.matches(tool, group),
+        };
+        let names = |list: &[Pattern]| list.iter().any(is_naming);
         let offered = match offer {
             Offer::Always => true,
             Offer::ByDefault => self.allow.is_empty() || matches(&self.allow),
-            Offer::IfNamed => names(&self.allow),
+            Offer::IfNamed | Offer::IfSpeltOut => names(&self.allow),
         };
         if matches(&self.deny) {
             return Decision::Deny;
@@ -129,8 +135,10 @@ mod tests {
     use super::{Decision::*, Offer::*, *};
 
     fn rules(allow: &[&str], deny: &[&str], ask: &[&str]) -> Permissions {
-        let catalog =
-            Catalog { tools: vec![crate::BuiltInTool { name: "bash", group: "shell" }], ..Catalog::default() };
+        let catalog = Catalog {
+            tools: vec![crate::BuiltInTool { name: "bash", group: "shell", gives_way: false }],
+            ..Catalog::default()
+        };
         let patterns = |list: &[&str]| list.iter().map(|text| Pattern::new(text.to_string(), &catalog)).collect();
         Permissions { allow: patterns(allow), deny: patterns(deny), ask: patterns(ask) }
     }

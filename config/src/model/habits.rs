@@ -24,6 +24,10 @@ pub enum Habit {
     NoStream,
     NoStreamOptions,
     NoCacheMarkers,
+    /// It refuses a schema for its reply.
+    NoSchema,
+    /// In Chat Completions it can still call tools when its reply has a schema. Most servers then cannot.
+    SchemaBesideTools,
     /// It is told how many tokens to think for, and not how hard.
     ThinkingBudget,
     /// It takes `reasoning: {effort}` in Chat Completions.

@@ -77,7 +77,11 @@ impl ModelRef {
     /// Its provider's and its own.
     pub fn habits(&self, settings: &Settings) -> Habits {
         let of_provider = settings.providers.get(&self.provider).map(|provider| provider.habits);
-        of_provider.unwrap_or_default().and(self.listing(settings).habits)
+        let listing = self.listing(settings);
+        let habits = of_provider.unwrap_or_default().and(listing.habits);
+        let is_openais = maker_of(self.own_name().trim_start_matches("openai/")) == Some("openai");
+        let is_hosted = listing.window.is_some() && !self.name.contains("gpt-oss");
+        if is_openais && is_hosted { habits.with(Habit::SchemaBesideTools) } else { habits }
     }
 
     /// For a call with this much input: from `prices`, or else from the table.

@@ -4,17 +4,20 @@ use serde_json::{Map, Value};
 
 use super::section::items;
 
-/// Lays `over` on `base`: maps merge, lists replace, `deny` adds up, and `cron` and `interval` displace each other.
+/// The keys of a schedule that displace each other.
+const TIMINGS: [&str; 3] = ["cron", "interval", "at"];
+
+/// Lays `over` on `base`: maps merge, lists and schemas replace, `deny` adds up, and a timing displaces another.
 pub(crate) fn merge(base: &mut Map<String, Value>, over: &Map<String, Value>) {
-    for (key, rival) in [("cron", "interval"), ("interval", "cron")] {
-        if over.get(key).is_some_and(|value| !value.is_null()) {
-            base.remove(rival);
-        }
-    }
     for (key, value) in over {
         match (base.get_mut(key), value) {
             (Some(_), Value::Null) => {}
-            (Some(Value::Object(base)), Value::Object(over)) => merge(base, over),
+            (Some(Value::Object(base)), Value::Object(over)) if key != "schema" => {
+                if key == "schedule" && TIMINGS.iter().any(|key| over.get(*key).is_some_and(|value| !value.is_null())) {
+                    base.retain(|key, _| !TIMINGS.contains(&key.as_str()));
+                }
+                merge(base, over);
+            }
             (Some(Value::Object(base)), Value::String(_)) if key == "model" => {
                 base.insert("provider".into(), value.clone());
             }

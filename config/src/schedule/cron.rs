@@ -1,7 +1,7 @@
 //! Debian's cron, on top of the `cron` crate. That crate and chrono are used nowhere else.
 //!
 //! The crate numbers weekdays from 1, ANDs the two day fields and mishandles DST. So it is given
-//! plain lists, searches in zone-less time only, and gets two schedules when the day fields are ORed.
+//! plain lists, searches in zone-less time only, and gets a schedule for each choice of days.
 
 use std::{collections::BTreeSet, str::FromStr, sync::Arc};
 
@@ -11,8 +11,11 @@ use jiff::{
     tz::{AmbiguousOffset, Offset, TimeZone},
 };
 
+use super::days::{Days, list};
+
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
+const DAY_SECONDS: i64 = 86_400;
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 
@@ -61,11 +64,65 @@ impl Field {
     }
 }
 
+/// As a list, and with `L` for the last.
+fn days_of_month(text: &str) -> Result<Vec<Days>, String> {
+    let (last, plain): (Vec<_>, Vec<_>) = text.split(',').partition(|item| *item == "l");
+    let mut choices = Vec::from_iter(last.first().map(|_| Days::any().among_last(1)));
+    if !plain.is_empty() {
+        choices.push(Days::of_month(FIELDS[3].expand(&plain.join(",")).map_err(|why| why + ", or L for the last")?));
+    }
+    Ok(choices)
+}
+
+/// As a list, and with `mon#2` for the second Monday and `friL` or `fri#L` for the last Friday.
+fn days_of_week(text: &str) -> Result<Vec<Days>, String> {
+    let (counted, plain): (Vec<_>, Vec<_>) = text.split(',').partition(|item| item.contains(['#', 'l']));
+    let mut choices = Vec::new();
+    for item in counted {
+        let wrong = || format!("`{item}` is not a valid day of week; write mon#1 to mon#5, or monL for the last");
+        let (day, which) = item.split_once('#').or(item.strip_suffix('l').map(|day| (day, "l"))).ok_or_else(wrong)?;
+        let days = Days::of_week(FIELDS[5].expand(day).map_err(|_| wrong())?);
+        choices.push(match which.parse() {
+            Ok(nth @ 1..=5) => days.in_week(nth),
+            _ if which == "l" => days.among_last(7),
+            _ => return Err(wrong()),
+        });
+    }
+    if !plain.is_empty() {
+        choices.push(Days::of_week(FIELDS[5].expand(&plain.join(","))?));
+    }
+    Ok(choices)
+}
+
+/// The expression's times, on one choice of days.
+#[derive(Debug)]
+struct Branch {
+    schedule: cron::Schedule,
+    /// The one part of its days that the schedule's lists cannot say.
+    among_last: i8,
+}
+
+impl Branch {
+    /// Both are seconds on a wall clock.
+    fn next_after(&self, mut after: i64) -> Option<i64> {
+        loop {
+            let next = self.schedule.after(&chrono::DateTime::from_timestamp(after, 0)?).next()?.timestamp();
+            let date = Offset::UTC.to_datetime(Timestamp::from_second(next).ok()?).date();
+            if date.days_in_month() - date.day() < self.among_last {
+                return Some(next);
+            }
+            after = next - next.rem_euclid(DAY_SECONDS) + DAY_SECONDS - 1;
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Cron {
     text: String,
-    /// One schedule, or two whose union is meant. They differ only in their days.
-    schedules: Arc<[cron::Schedule]>,
+    /// Their union is meant.
+    branches: Arc<[Branch]>,
+    /// A date must match both day fields, and not just one of them.
+    pub(super) needs_both_days: bool,
     /// Neither minute nor hour starts with `*`, so the job belongs to a time on the wall clock.
     fixed_time: bool,
 }
@@ -93,21 +150,29 @@ impl FromStr for Cron {
                  \"0 9 * * 1-5\", or @hourly, @daily, @weekly, @monthly or @yearly"
             ));
         }
-        let mut lists = Vec::new();
-        for (field, word) in FIELDS.iter().zip(&words) {
-            let values: Vec<_> = field.expand(word)?.iter().map(u32::to_string).collect();
-            lists.push(if *word == "*" { "*".into() } else { values.join(",") });
-        }
+        let plain = |index: usize| match words[index] {
+            "*" => Ok("*".into()),
+            word => FIELDS[index].expand(word).map(|values| list(&values)),
+        };
+        let times = [plain(0)?, plain(1)?, plain(2)?].join(" ");
+        let of_month = days_of_month(words[3])?;
+        let months = plain(4)?;
+        let of_week = days_of_week(words[5])?;
         let starred = |index: usize| words[index].starts_with('*');
-        let day = lists[3].as_str();
-        let weekday = lists[5].as_str();
-        let days = if starred(3) || starred(5) { vec![(day, weekday)] } else { vec![(day, "*"), ("*", weekday)] };
-        let schedules = days
-            .into_iter()
-            .map(|(day, weekday)| format!("{} {day} {} {weekday}", lists[..3].join(" "), lists[4]).parse())
-            .collect::<Result<_, _>>()
-            .map_err(|error| format!("`{text}` is not a cron expression: {error}"))?;
-        let cron = Self { text: text.trim().into(), schedules, fixed_time: !starred(1) && !starred(2) };
+        let needs_both_days = starred(3) || starred(5);
+        let choices = if needs_both_days {
+            of_month.iter().flat_map(|one| of_week.iter().map(|other| one.and(other))).collect()
+        } else {
+            [of_month, of_week].concat()
+        };
+        let mut branches = Vec::new();
+        for days in choices.into_iter().filter(|days| !days.of_month.is_empty()) {
+            let schedule = format!("{times} {} {months} {}", days.month_field(), days.week_field()).parse();
+            let schedule = schedule.map_err(|error| format!("`{text}` is not a cron expression: {error}"))?;
+            branches.push(Branch { schedule, among_last: days.among_last });
+        }
+        let fixed_time = !starred(1) && !starred(2);
+        let cron = Self { text: text.trim().into(), branches: branches.into(), needs_both_days, fixed_time };
         match cron.next_civil(Timestamp::UNIX_EPOCH, Offset::UTC) {
             Some(_) => Ok(cron),
             None => Err(format!("`{text}` can never fire, because no such date exists; check the day and the month")),
@@ -120,17 +185,11 @@ impl Cron {
         &self.text
     }
 
-    /// Whether a date must match both day fields, and not just one of them.
-    pub(crate) fn needs_both_days(&self) -> bool {
-        self.schedules.len() == 1
-    }
-
     /// The first match on a wall clock that stays at `offset`.
     fn next_civil(&self, after: Timestamp, offset: Offset) -> Option<Timestamp> {
         let shift = i64::from(offset.seconds());
-        let civil = chrono::DateTime::from_timestamp(after.as_second() + shift, 0)?;
-        let next = self.schedules.iter().filter_map(|schedule| schedule.after(&civil).next()).min()?;
-        Timestamp::from_second(next.timestamp() - shift).ok()
+        let next = self.branches.iter().filter_map(|branch| branch.next_after(after.as_second() + shift)).min()?;
+        Timestamp::from_second(next - shift).ok()
     }
 
     pub fn next_after(&self, after: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
@@ -171,7 +230,7 @@ impl Cron {
     /// If `slot` is the first of an hour that no zone change disturbs: how many slots that hour has, and its last.
     /// Counting by hours keeps a year of downtime cheap.
     pub(crate) fn whole_hour(&self, slot: Timestamp, zone: &TimeZone) -> Option<(u64, Timestamp)> {
-        let schedule = self.schedules.first()?;
+        let schedule = &self.branches.first()?.schedule;
         let minutes = schedule.minutes();
         let seconds = schedule.seconds();
         let first = minutes.iter().next()? * 60 + seconds.iter().next()?;

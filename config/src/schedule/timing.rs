@@ -1,17 +1,22 @@
 //! When a schedule is due. Time is always an argument here.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::{Timestamp, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
-use crate::{Cron, duration};
+use super::moment;
+use crate::{Cron, Hours, duration};
+
+const INSTANT: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(into = "Stored", try_from = "Stored")]
 pub enum Timing {
     Cron(Cron, TimeZone),
     Every(Duration),
+    /// In order, and at least one.
+    At(Arc<[Timestamp]>, TimeZone),
 }
 
 /// A run of consecutive slots.
@@ -20,6 +25,13 @@ pub struct Slots {
     pub first: Timestamp,
     pub last: Timestamp,
     pub count: u64,
+}
+
+/// Consecutive slots that are all within a schedule's hours, or all outside them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Portion {
+    pub slots: Slots,
+    pub is_open: bool,
 }
 
 impl Slots {
@@ -49,6 +61,7 @@ impl Timing {
     pub fn next_after(&self, after: Timestamp, anchor: Timestamp) -> Option<Timestamp> {
         match self {
             Self::Cron(cron, zone) => cron.next_after(after, zone),
+            Self::At(times, _) => times.get(times.partition_point(|at| *at <= after)).copied(),
             Self::Every(length) => {
                 let step = length.as_millis() as i64;
                 let steps = (after.as_millisecond() - anchor.as_millisecond()).div_euclid(step) + 1;
@@ -68,6 +81,11 @@ impl Timing {
                 slots.last = Timestamp::from_millisecond(first.as_millisecond() + steps * step).ok()?;
                 slots.count = steps as u64 + 1;
             }
+            Self::At(times, _) => {
+                let within = &times[times.partition_point(|at| *at < first)..times.partition_point(|at| *at <= until)];
+                slots.last = *within.last()?;
+                slots.count = within.len() as u64;
+            }
             Self::Cron(cron, zone) => {
                 let mut next = Some(first);
                 while let Some(slot) = next.filter(|slot| *slot <= until) {
@@ -82,10 +100,30 @@ impl Timing {
         Some(slots)
     }
 
-    /// Averaged over the year from `now`, so that weekday and monthly jobs come out right.
-    pub fn slots_per_day(&self, now: Timestamp) -> f64 {
-        let year = self.between(now, now + Duration::from_secs(364 * 86_400), now);
-        year.map_or(0.0, |slots| slots.count as f64 / 364.0)
+    /// The slots later than `after` and no later than `until`, parted where `hours` open and close.
+    pub fn portions(
+        &self,
+        mut after: Timestamp,
+        until: Timestamp,
+        anchor: Timestamp,
+        hours: Option<&Hours>,
+    ) -> Vec<Portion> {
+        let mut portions: Vec<Portion> = Vec::new();
+        while let Some(first) = self.next_after(after, anchor).filter(|first| *first <= until) {
+            let stretch = hours.map(|hours| hours.stretch_from(first));
+            let is_open = stretch.is_none_or(|stretch| stretch.is_open);
+            let end = stretch.map_or(until, |stretch| until.min(stretch.end - INSTANT));
+            let Some(slots) = self.between(after, end, anchor) else { break };
+            match portions.last_mut().filter(|earlier| earlier.is_open == is_open) {
+                Some(earlier) => {
+                    earlier.slots.last = slots.last;
+                    earlier.slots.count += slots.count;
+                }
+                None => portions.push(Portion { slots, is_open }),
+            }
+            after = slots.last;
+        }
+        portions
     }
 
     /// As it is written in a file.
@@ -93,13 +131,21 @@ impl Timing {
         match self {
             Self::Cron(cron, _) => cron.text().into(),
             Self::Every(length) => duration::show(*length),
+            Self::At(times, zone) => {
+                let first = times.first().map(|at| moment::show(*at, zone)).unwrap_or_default();
+                if times.len() > 1 { format!("{first} and {} more", times.len() - 1) } else { first }
+            }
         }
     }
 
     pub fn in_words(&self) -> String {
-        let Self::Cron(cron, zone) = self else { return format!("every {}", self.text()) };
+        let (cron, zone) = match self {
+            Self::Cron(cron, zone) => (cron, zone),
+            Self::Every(_) => return format!("every {}", self.text()),
+            Self::At(..) => return format!("at {}", self.text()),
+        };
         let parser =
-            croner::parser::CronParser::builder().sloppy_ranges(true).dom_and_dow(cron.needs_both_days()).build();
+            croner::parser::CronParser::builder().sloppy_ranges(true).dom_and_dow(cron.needs_both_days).build();
         let words = parser.parse(cron.text()).map_or_else(|_| self.text(), |cron| cron.describe());
         let words =
             words.replace("At every", "Every").replace("Monday, Tuesday, Wednesday, Thursday, and Friday", "weekdays");
@@ -119,6 +165,7 @@ impl PartialEq for Timing {
 enum Stored {
     Cron { cron: String, timezone: Option<String> },
     Every { interval: String },
+    At { at: Vec<Timestamp>, timezone: Option<String> },
 }
 
 impl From<&Timing> for Stored {
@@ -126,6 +173,7 @@ impl From<&Timing> for Stored {
         match timing {
             Timing::Cron(_, zone) => Self::Cron { cron: timing.text(), timezone: zone.iana_name().map(Into::into) },
             Timing::Every(_) => Self::Every { interval: timing.text() },
+            Timing::At(times, zone) => Self::At { at: times.to_vec(), timezone: zone.iana_name().map(Into::into) },
         }
     }
 }
@@ -140,11 +188,11 @@ impl TryFrom<Stored> for Timing {
     type Error = String;
 
     fn try_from(stored: Stored) -> Result<Self, String> {
+        // A zone that this host does not know must not make the record unreadable.
+        let known = |name: Option<String>| name.and_then(|name| zone(&name).ok()).unwrap_or_else(TimeZone::system);
         Ok(match stored {
-            // A zone that this host does not know must not make the record unreadable.
-            Stored::Cron { cron, timezone } => {
-                Self::Cron(cron.parse()?, timezone.and_then(|name| zone(&name).ok()).unwrap_or_else(TimeZone::system))
-            }
+            Stored::Cron { cron, timezone } => Self::Cron(cron.parse()?, known(timezone)),
+            Stored::At { at, timezone } => Self::At(at.into(), known(timezone)),
             Stored::Every { interval } => Self::Every(duration::parse(&interval)?.max(Duration::from_millis(1))),
         })
     }
@@ -156,7 +204,13 @@ mod tests {
 
     use super::*;
 
-    const PATTERNS: [&str; 10] = [
+    const PATTERNS: [&str; 16] = [
+        "30 2 L * *",
+        "0 9 1,L feb,mar *",
+        "0 9 * * mon#2",
+        "0 */6 * * 5L",
+        "0 9 * * 1#1,0#5",
+        "0 9 L * 3#3",
         "*/15 * * * *",
         "30 2 * * *",
         "30 1,13 * * *",
@@ -219,6 +273,31 @@ mod tests {
     }
 
     #[test]
+    fn portions_hold_the_same_slots_as_a_walk_through_them() {
+        let mut random = fastrand::Rng::with_seed(9);
+        for (line, name) in
+            ["mon-fri 09:00-18:00", "sat 22:00-02:30"].iter().flat_map(|line| ZONES.map(|name| (line, name)))
+        {
+            let hours = Hours::parse(&[line.to_string()], &zone(name).unwrap()).unwrap();
+            for timing in [cron("*/15 * * * *", name), Timing::Every(Duration::from_secs(1001))] {
+                let from = instant(&mut random, name) - Duration::from_secs(200_000);
+                let until = from + Duration::from_secs(700_000);
+                let all = std::iter::successors(timing.next_after(from, from), |slot| timing.next_after(*slot, from));
+                let all: Vec<_> = all.take_while(|slot| *slot <= until).collect();
+                let expected = all.chunk_by(|a, b| hours.is_open(*a) == hours.is_open(*b)).map(|run| Portion {
+                    slots: Slots { first: run[0], last: run[run.len() - 1], count: run.len() as u64 },
+                    is_open: hours.is_open(run[0]),
+                });
+                assert_eq!(
+                    timing.portions(from, until, from, Some(&hours)),
+                    Vec::from_iter(expected),
+                    "{line} in {name}"
+                );
+            }
+        }
+    }
+
+    #[test]
     fn a_starred_day_field_ands_the_other() {
         let from = at("2025-06-01T00:00:00Z");
         assert_eq!(cron("0 9 */2 * MON", "UTC").next_after(from, from), Some(at("2025-06-09T09:00:00Z")));
@@ -240,6 +319,10 @@ mod tests {
             ("*/90 * * * *", "interval"),
             ("0 0 * * 8", "day of week"),
             ("0 5-1 * * *", "hour"),
+            ("0 9 * * mon#6", "mon#1 to mon#5"),
+            ("0 9 * * L", "monL"),
+            ("0 9 LW * *", "L for the last"),
+            ("0 9 */31 * mon#2", "never fire"),
         ] {
             assert!(pattern.parse::<Cron>().unwrap_err().contains(fault), "{pattern}");
         }

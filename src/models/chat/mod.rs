@@ -12,6 +12,7 @@ use tickd_config::{Habit, Section};
 use super::{
     errors,
     responses::Responses,
+    structured::Structured,
     wire::{self, Assembly, Plan, RetoldCall, Turn, Wire, count, items, text},
 };
 use crate::net;
@@ -69,6 +70,14 @@ impl Wire for Chat {
         if let Some(most) = plan.request.options.max_tokens {
             let is_new = plan.has(Habit::NewLimitName) && !plan.has(Habit::OldLimitName);
             body[if is_new { "max_completion_tokens" } else { "max_tokens" }] = most.into();
+        }
+        // Most servers enforce a schema with a grammar, under which the model can call no tool.
+        let is_due = plan.request.schema.is_some_and(|schema| schema.is_due);
+        if let Some(Structured { schema, is_strict }) =
+            plan.structured().filter(|_| is_due || plan.has(Habit::SchemaBesideTools))
+        {
+            let format = json!({"name": Structured::NAME, "schema": schema, "strict": is_strict});
+            body["response_format"] = json!({"type": "json_schema", "json_schema": format});
         }
         match plan.reasoning() {
             Some(effort) if plan.has(Habit::NestedReasoning) => body["reasoning"] = json!({"effort": effort.word()}),

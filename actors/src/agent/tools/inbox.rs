@@ -6,7 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use tickd_config::{Agent, Offer};
 
-use super::{Answered, StoreTool, ToolError, done, done_with, list_or, told};
+use super::{
+    Answered, StoreTool, ToolError, done, done_with, list_or, told,
+    wake::{When, seen_at},
+};
 use crate::{
     agent::run::Run,
     ledger::{EventFilter, Paging, Tx},
@@ -161,13 +164,15 @@ pub(super) struct Defer {
     #[schemars(with = "Vec<String>")]
     ids: Ids,
     reason: Expected<String>,
+    #[serde(flatten)]
+    when: When,
 }
 
 impl Definition for Defer {
     const NAME: &str = "inbox_defer";
     const GROUP: &str = "inbox";
     const EFFECT: Effect = Effect::Store;
-    const DESCRIPTION: &str = "Keep events for a later run.";
+    const DESCRIPTION: &str = "Keep events for a later run, optionally in (e.g. 20m) or at a time.";
 
     fn parse(arguments: &Value) -> Result<Self, ToolOutput> {
         parse_with_ids_as("ids", arguments)
@@ -180,9 +185,20 @@ impl StoreTool for Defer {
         offer(has_events)
     }
 
-    async fn call(self, run: &Run<'_>, _: &mut Tx) -> Answered {
-        let events: Vec<_> = self.ids.events(run).await?.iter().map(|event| event.id).collect();
+    async fn call(self, run: &Run<'_>, tx: &mut Tx) -> Answered {
+        let events = self.ids.events(run).await?;
+        let mut said = format!("Deferred {}", events.len());
+        let until = self.when.time(run)?;
+        if let Some(until) = until {
+            said += &format!(" until {}", seen_at(run, until));
+            // Those that this tick holds are moved when it ends.
+            for event in events.iter().filter(|event| event.status() == EventStatus::Pending) {
+                let delayed = Event { state: EventState::Delayed { until }, not_before: Some(until), ..event.clone() };
+                run.ledger().replace_event(tx, event, Some(delayed));
+            }
+        }
+        let events = events.iter().map(|event| event.id).collect();
         let reason = self.reason.0.unwrap_or("no reason given".into());
-        done_with(format!("Deferred {}.", events.len()), CallEffect::Deferred { events, reason })
+        done_with(said + ".", CallEffect::Deferred { events, reason, until })
     }
 }

@@ -5,6 +5,7 @@ pub(super) mod delegate;
 mod fail;
 mod inbox;
 mod memory;
+mod wake;
 
 use std::sync::LazyLock;
 
@@ -30,6 +31,7 @@ pub(super) static ALL: LazyLock<Vec<Listed>> = LazyLock::new(|| {
         Listed::of::<inbox::Get>(),
         Listed::of::<inbox::Archive>(),
         Listed::of::<inbox::Defer>(),
+        Listed::of::<wake::WakeMe>(),
         Listed::of::<agents::SendEvent>(),
         Listed::of::<agents::SendAlert>(),
         Listed::of::<agents::ListSessions>(),

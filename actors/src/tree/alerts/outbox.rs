@@ -9,7 +9,9 @@ use super::{Needs, turns::Turns};
 use crate::{
     ledger::{Ledger, Tx},
     ports::{SinkError, Source, sink_named, store::StoreError},
-    records::{Delivery, DeliveryStatus, Event, IncidentKey, NewEvent, Notification, NotificationKind, Target},
+    records::{
+        Delivery, DeliveryStatus, Event, IncidentKey, NewEvent, Notification, NotificationKind, RequestError, Target,
+    },
     rules::{gather, incidents::NewIncident},
     util::{
         text,
@@ -159,7 +161,10 @@ pub async fn send(needs: &Needs, delivery: &Delivery) -> Result<(), SinkError> {
         Target::Agent(name) => {
             let accepted = needs.requests.accept_event(name, event_of(delivery)).await;
             // An agent whose file is broken for now keeps its mail.
-            accepted.map(drop).map_err(|error| failed(error.to_string(), !needs.ownership.knows(&workspace, name)))
+            let is_final = |error: &RequestError| {
+                matches!(error, RequestError::TooLarge(_)) || !needs.ownership.knows(&workspace, name)
+            };
+            accepted.map(drop).map_err(|error| failed(error.to_string(), is_final(&error)))
         }
         Target::Source(id) => {
             let agent = workspace.agent(&notification.agent).cloned();
@@ -173,15 +178,17 @@ pub async fn send(needs: &Needs, delivery: &Delivery) -> Result<(), SinkError> {
 }
 
 fn event_of(delivery: &Delivery) -> NewEvent {
-    let Notification { agent, kind, key, session, text, hops, .. } = &delivery.notification;
+    let Notification { agent, kind, key, session, text, is_json, hops, .. } = &delivery.notification;
+    let structured = is_json.then(|| serde_json::from_str(text).ok()).flatten();
+    let wrapped = || json!({"agent": agent, "key": key, "sessionId": session, "text": text::cut(text, 100_000)});
     NewEvent {
         kind: kind.to_string(),
         source: format!("{}{agent}", Event::FROM_AGENT),
         summary: format!("{agent}: {}", text::line(text, 200)),
-        payload: json!({"agent": agent, "key": key, "sessionId": session, "text": text::cut(text, 100_000)}),
+        payload: structured.unwrap_or_else(wrapped),
         key: Some(format!("delivery:{}", delivery.id)),
         wakes: true,
         hops: hops + 1,
-        remote: None,
+        ..NewEvent::default()
     }
 }

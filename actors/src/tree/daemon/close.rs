@@ -52,7 +52,10 @@ impl DaemonState {
             if !self.commit(draft).await? {
                 continue;
             }
-            if session.mode == Mode::Daemon && events::next_would_fail_too(&outcome, &steps) {
+            if session.mode == Mode::Daemon
+                && session.makes_up.is_none()
+                && events::next_would_fail_too(&outcome, &steps)
+            {
                 self.no_wake_before = self.now() + open.agent.inbox.retry_delay;
             }
             self.needs.metrics.ended(&session);
@@ -75,6 +78,9 @@ impl DaemonState {
             draft.record.last_session = Some(session.id);
         }
         let mut raising = Vec::from_iter(self.clock_incident());
+        if session.makes_up.is_some() {
+            raising.extend(draft.count_backfill(outcome));
+        }
         match self.settle_events(&mut draft.tx, &events, ended) {
             Some(dead_events) => raising.push(dead_events),
             None if journal::has_expired_approval(steps) => {
@@ -85,9 +91,8 @@ impl DaemonState {
         }
         match outcome {
             Outcome::Succeeded(result) => {
-                draft.record.last_success = Some(session.id);
-                if let Some(check) = journal::checks(steps, Stage::Precheck).next() {
-                    draft.record.precheck_digest = Some(check.digest.clone());
+                if session.makes_up.is_none() {
+                    draft.note_success(session, steps);
                 }
                 raising.extend(self.deliver(&mut draft.tx, result, ended));
                 if agent.memory.extract_after.is_some()
@@ -138,11 +143,12 @@ impl DaemonState {
         result: &str,
         Ended { agent, session, steps, .. }: Ended<'_>,
     ) -> Option<NewIncident> {
-        if result.trim().is_empty() {
+        if result.trim().is_empty() || session.makes_up.as_ref().is_some_and(|makes_up| !makes_up.deliver) {
             return None;
         }
         let notification = Notification {
             session: Some(session.id),
+            is_json: agent.output.is_some(),
             hops: journal::leased(steps).hops,
             ..Notification::new(&agent.name, NotificationKind::Result, result)
         };
@@ -151,6 +157,17 @@ impl DaemonState {
                 format!("its result was not passed to another agent: the chain has made {} hops", events::MAX_HOPS);
             NewIncident::new(&agent.name, IncidentKey::HopLimit, message)
         })
+    }
+}
+
+impl Draft {
+    /// What later ticks go on from.
+    fn note_success(&mut self, session: &Session, steps: &[Step]) {
+        self.record.last_success = Some(session.id);
+        self.record.last_success_at = session.started_at;
+        if let Some(check) = journal::checks(steps, Stage::Precheck).next() {
+            self.record.precheck_digest = Some(check.digest.clone());
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{DaemonError, DaemonState};
 use crate::{
     messages::{ToDaemon, tasks::Task},
-    records::Daemon,
+    records::{Daemon, Session},
     rules::lifecycle::{self, Circumstances, Course, Departure},
 };
 
@@ -65,6 +65,11 @@ impl DaemonState {
         }
         let name = self.agent.name.clone();
         self.record = self.ledger().get(&name).await?.unwrap_or(Daemon { agent: name, ..Daemon::default() });
+        // Format 1 kept only the session.
+        if let (Some(id), None) = (self.record.last_success, self.record.last_success_at) {
+            self.record.last_success_at =
+                self.ledger().get::<Session>(id).await?.and_then(|session| session.started_at);
+        }
         let other_owner = self.record.owner.filter(|owner| cluster.is_shared() && *owner != ownership.server);
         if other_owner.is_some_and(|owner| cluster.member(owner).is_some()) {
             self.last_alive = self.now();

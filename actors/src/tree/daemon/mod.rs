@@ -3,6 +3,7 @@
 //! Every change is a [`Draft`]: a copy of its record with the commit that goes with it. The actor adopts the
 //! copy only once that commit is durable, so it never believes anything that the store does not.
 
+mod backfill;
 mod close;
 mod lifecycle;
 mod requests;
@@ -78,6 +79,7 @@ pub struct DaemonState {
     latest_tick: Option<Uuid>,
     timer: Option<Task>,
     wake_timer: Option<Task>,
+    backfill_timer: Option<Task>,
 }
 
 /// Why a handler gave up.
@@ -125,6 +127,7 @@ impl Actor for DaemonActor {
             latest_tick: None,
             timer: None,
             wake_timer: None,
+            backfill_timer: None,
             needs,
         }))
     }

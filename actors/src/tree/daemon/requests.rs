@@ -79,7 +79,19 @@ impl DaemonState {
             DaemonRequest::FirstCycle if let Some(tick) = self.record.tick.or(self.latest_tick) => {
                 Ok(Answer::Opened(Triggered::Started, tick))
             }
-            DaemonRequest::Trigger | DaemonRequest::FirstCycle => self.trigger().await,
+            DaemonRequest::Trigger | DaemonRequest::FirstCycle => self.trigger(None).await,
+            DaemonRequest::TriggerWith { input } => self.trigger(Some(input)).await,
+            DaemonRequest::Backfill(_) if self.record.backfill.is_some() => {
+                let name = &self.agent.name;
+                Err(conflict(format!(
+                    "`{name}` has a backfill under way; wait, or run `tickd backfill {name} --cancel`"
+                )))
+            }
+            DaemonRequest::Backfill(backfill) => Ok(self.begin_backfill(&backfill).await.map(|()| Answer::Done)?),
+            DaemonRequest::CancelBackfill if self.record.backfill.is_none() => {
+                Err(conflict(format!("`{}` has no backfill under way", self.agent.name)))
+            }
+            DaemonRequest::CancelBackfill => Ok(self.cancel_backfill().await.map(|()| Answer::Done)?),
             DaemonRequest::Start { reset_cursor } => self.set_stopped(false, reset_cursor).await,
             DaemonRequest::Stop => self.set_stopped(true, false).await,
             DaemonRequest::Cancel(id) => self.cancel(id).await,
@@ -95,14 +107,16 @@ impl DaemonState {
         self.ledger().new_session(&self.agent.name, mode, Trigger::Manual)
     }
 
-    async fn trigger(&mut self) -> Result<Answer, Unanswered> {
-        // Whoever triggers a tick that waits for its provider wants it tried now.
+    async fn trigger(&mut self, input: Option<String>) -> Result<Answer, Unanswered> {
+        // Whoever triggers a tick that waits for its provider wants it tried now. Input needs a tick of its own.
         if let Some(&Session { id, phase: Phase::AwaitingRetry { .. }, .. }) = self.current().map(|open| &open.session)
+            && input.is_none()
         {
             self.resume(id).await?;
             return Ok(Answer::Opened(Triggered::Started, id));
         }
-        let session = self.manual(Mode::Daemon);
+        let input = input.map(|text| self.ledger().workspace().mask.text(&text).into_owned());
+        let session = Session { input, ..self.manual(Mode::Daemon) };
         let id = session.id;
         let how = match self.arrive(session).await? {
             Arrival::Start => Triggered::Started,

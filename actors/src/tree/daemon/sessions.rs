@@ -246,14 +246,23 @@ impl DaemonState {
             self.open.get(id).is_some_and(|open| open.is_running() && open.session.phase != Phase::AwaitingApproval)
         };
         let waiting: Vec<_> = self.record.open_sessions().filter(|id| !is_at_work(id)).collect();
+        let mut cancelled = Vec::new();
         if !waiting.is_empty() {
             let ids = Vec::from_iter(waiting.iter().copied().map(short_id)).join(", ");
-            let message =
-                format!("its file was removed, so {} session(s) that waited are cancelled: {ids}", waiting.len());
+            cancelled.push(format!("{} session(s) that waited are cancelled: {ids}", waiting.len()));
+        }
+        if let Some(progress) = self.record.backfill {
+            cancelled.push(format!("its backfill ends with {} slot(s) to go", progress.slots - progress.begun));
+        }
+        if !cancelled.is_empty() {
+            let message = format!("its file was removed, so {}", cancelled.join(", and "));
             let to = Some(self.agent.alerts_to.clone()).filter(|routes| !routes.is_empty());
             self.ledger()
                 .report(NewIncident { to, ..NewIncident::new(&self.agent.name, IncidentKey::Removed, message) })
                 .await;
+        }
+        if self.record.backfill.is_some() {
+            self.drop_backfill().await?;
         }
         for id in waiting {
             self.end(id, Outcome::ended(Reason::Removed, "its agent's file was removed")).await?;

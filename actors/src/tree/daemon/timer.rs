@@ -1,9 +1,9 @@
-//! What starts ticks: slots, the queue, and events.
+//! What starts ticks: slots, the queue, events, and last of all a backfill.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tickd_config::Slots;
+use tickd_config::{Portion, Slots};
 
 use super::{DaemonError, DaemonState, Draft};
 use crate::{
@@ -42,8 +42,11 @@ impl DaemonState {
             if let Some(warning) = agent.schedule.default_warning.clone().filter(|_| wanted.is_some()) {
                 self.ledger().report(NewIncident::new(&agent.name, IncidentKey::DefaultSchedule, warning)).await;
             }
+            if let Some(warning) = agent.schedule.warning(self.now()).filter(|_| wanted.is_some()) {
+                tracing::warn!("schedule: {warning}");
+            }
             let mut draft = self.draft();
-            slots::retime(&mut draft.record, wanted, self.now());
+            slots::retime(&mut draft.record, wanted, agent.schedule.catch_up, self.now());
             self.commit(draft).await?;
         }
         self.settle_due_slots(agent.schedule.jitter, true).await?;
@@ -74,29 +77,35 @@ impl DaemonState {
     pub(super) async fn settle_due_slots(&mut self, jitter: Duration, may_run: bool) -> Result<(), DaemonError> {
         let now = self.now();
         let Some(due) = slots::due(&self.record, jitter, now) else { return Ok(()) };
-        let missed = Outcome::ended(Reason::Missed, WHY_MISSED);
         if self.record.stopped {
             return self.record_unrun(due, Outcome::ended(Reason::Stopped, "the daemon was paused"), None).await;
         }
-        if !may_run {
-            return self.record_unrun(due, missed, None).await;
-        }
+        let agent = self.agent.clone();
         let fire = slots::fire_time(&self.record, due.last, jitter);
-        if !slots::still_runs(fire, self.awake_since, self.agent.schedule.catch_up, now) {
-            let Slots { first, last, count } = due;
-            let message =
-                format!("{count} slot(s) from {first} to {last} did not run: {WHY_MISSED}, for longer than `catch_up`");
-            let incident = NewIncident::new(&self.agent.name, IncidentKey::Failure(Reason::Missed), message);
-            return self.record_unrun(due, missed, Some(incident)).await;
-        }
-        if let Some(earlier) = slots::all_but_last(&self.record, due) {
-            self.record_unrun(earlier, missed, None).await?;
+        let latest_runs = may_run && slots::still_runs(due.last, fire, self.awake_since, &agent.schedule, now);
+        let unrun = if latest_runs { slots::all_but_last(&self.record, due) } else { Some(due) };
+        let portions = unrun.map(|unrun| slots::by_hours(&self.record, unrun, &agent.schedule));
+        for Portion { slots, is_open } in portions.unwrap_or_default() {
+            if is_open {
+                let incident = (may_run && !latest_runs).then(|| self.missed_incident(slots));
+                self.record_unrun(slots, Outcome::ended(Reason::Missed, WHY_MISSED), incident).await?;
+            } else {
+                let outcome = Outcome::ended(Reason::OutsideHours, "it was outside `schedule.hours`");
+                self.record_unrun(slots, outcome, None).await?;
+            }
         }
         // Otherwise the cursor stays, so that the server which takes over runs this slot.
-        if !self.hands_over() {
+        if latest_runs && !self.hands_over() {
             self.arrive(self.session_for(Slots::one(due.last))).await?;
         }
         Ok(())
+    }
+
+    fn missed_incident(&self, Slots { first, last, count }: Slots) -> NewIncident {
+        let how_long =
+            if self.agent.schedule.is_open(self.now()) { "for longer than `catch_up`" } else { "until after `hours`" };
+        let message = format!("{count} slot(s) from {first} to {last} did not run: {WHY_MISSED}, {how_long}");
+        NewIncident::new(&self.agent.name, IncidentKey::Failure(Reason::Missed), message)
     }
 
     fn session_for(&self, slots: Slots) -> Session {
@@ -128,7 +137,7 @@ impl DaemonState {
 
     /// Applies the conflict policy to a new session, of a slot or of a trigger.
     pub(super) async fn arrive(&mut self, session: Session) -> Result<Arrival, DaemonError> {
-        let current = self.current().map(|open| &open.session.phase);
+        let current = self.current().map(|open| &open.session);
         let arrival = conflict::arrival(&self.agent.schedule, current, self.record.queue.len());
         if let (Arrival::Restart, Some(old)) = (arrival, self.record.tick) {
             self.end(old, Outcome::ended(Reason::Restarted, "a newer tick took its place")).await?;
@@ -157,7 +166,7 @@ impl DaemonState {
         Ok(arrival)
     }
 
-    /// With no tick running: the oldest queued one, or else one for events that wake the agent.
+    /// With no tick running: the oldest queued one, or else one for events that wake the agent, or else a backfill's.
     pub(super) async fn start_next(&mut self) -> Result<(), DaemonError> {
         while let Some(id) = self.record.queue.first().copied() {
             let mut draft = self.draft();
@@ -167,9 +176,20 @@ impl DaemonState {
                 None => self.commit(draft).await?,
             };
         }
-        if !self.look_at_inbox || self.record.stopped || !self.needs.ownership.role.is_unattended() {
+        if self.record.stopped || !self.needs.ownership.role.is_unattended() {
             return Ok(());
         }
+        if self.look_at_inbox {
+            self.start_for_events().await?;
+        }
+        if self.record.tick.is_none() {
+            self.go_on_with_backfill().await?;
+        }
+        Ok(())
+    }
+
+    /// If none is due yet, sets the timer for the first that will be.
+    async fn start_for_events(&mut self) -> Result<(), DaemonError> {
         self.wake_timer = None;
         let wake = self.next_wake().await?;
         let now = self.now();
@@ -192,7 +212,8 @@ impl DaemonState {
             let pending = self.ledger().events_on(EventShelf::Pending, name, 1).await?.pop();
             next = pending.map(|event| Wake { at: now, trigger: events::trigger_of(&event) }).or(next);
         }
-        Ok(next.map(|wake| Wake { at: wake.at.max(self.no_wake_before), ..wake }))
+        let earliest = now.max(self.no_wake_before);
+        Ok(next.map(|wake| Wake { at: self.agent.schedule.opening(wake.at.max(earliest)), ..wake }))
     }
 }
 
