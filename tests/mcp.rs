@@ -229,3 +229,29 @@ async fn the_makers_http_server_can_restart_between_two_calls() {
         remote.kill().await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_server_is_replaced_after_a_call_that_outlived_its_tick_and_after_a_new_secret() {
+    let mock = Mock::new(|request| match request.turn() {
+        0 if request.is_from("stuck") => call("kit__more2", json!({})),
+        0 => greet(),
+        _ => Answer::Say("done".into()),
+    })
+    .await;
+    let site = with_kit(&mock);
+    site.write("tickd.yaml", "mcp: {kit: {command: [bash, kit.sh], env: {MORE_TOOLS: '3'}, credentials: [KIT_KEY]}}");
+    let server = site.agent("stuck", "tools: {allow: [kit]}").agent("a", "tools: {allow: [kit]}").start().await;
+    server.trigger("stuck").await;
+    until("it hangs", async || site.root.join("hung").exists().then_some(())).await;
+    site.ok(&["cancel", "stuck"]).await;
+    assert_eq!(outputs(&server.tick("a").await), ["hello ada"]);
+    assert_eq!(site.read("starts").lines().count(), 2);
+
+    site.write(".env", "KIT_KEY=another-key-value");
+    server.signal(rustix::process::Signal::HUP);
+    until("it has the new secret", async || {
+        server.tick("a").await;
+        (site.read("starts").lines().count() == 3).then_some(())
+    })
+    .await;
+}

@@ -29,8 +29,7 @@ import {
 const PAGE = 50;
 
 /** @type {(daemon: Data) => string} */
-const state = (daemon) =>
-  daemon.parked ? "parked" : (daemon.currentSession?.status ?? resting(daemon));
+const state = (daemon) => (daemon.parked ? "parked" : (daemon.currentSession?.status ?? resting(daemon)));
 
 /** @type {(daemon: Data) => string} */
 const resting = (daemon) => (daemon.done ? "done" : daemon.active ? "active" : "paused");

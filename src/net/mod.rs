@@ -1,12 +1,14 @@
 //! What all that uses the network shares.
 
 mod addresses;
+mod authority;
 mod client;
 mod headers;
 mod proxies;
 mod route;
 
 pub use addresses::{is_loopback, is_public, parse_address};
+pub use authority::OwnAuthority;
 pub use client::{TIMEOUT, body, call, describe, join, retry_after};
 pub use headers::{bears, header};
 pub use proxies::Proxies;

@@ -17,7 +17,7 @@ use rustls_platform_verifier::Verifier;
 use tickd_actors::util::watched::Watched;
 use tickd_config::Workspace;
 
-use super::Proxies;
+use super::{OwnAuthority, Proxies};
 
 /// By which programs are told of a private authority.
 pub const AUTHORITY_VARIABLES: [&str; 5] =
@@ -29,7 +29,7 @@ static IN_FORCE: LazyLock<Watched<Arc<Route>>> = LazyLock::new(Watched::default)
 struct Route {
     proxies: Proxies,
     /// Trusted beside the system's.
-    authorities: Option<PathBuf>,
+    authorities: Vec<CertificateDer<'static>>,
     /// Reading the system's certificates takes a while, so it happens once, when first needed.
     tls: OnceLock<ConfigBuilder<ClientConfig, WantsClientCert>>,
     client: OnceLock<Client>,
@@ -38,10 +38,21 @@ struct Route {
 /// For every request from now on. Connections are kept if nothing has changed.
 pub fn configure(workspace: &Workspace) {
     let proxies = Proxies::read(&workspace.secrets);
-    let authorities = workspace.secrets.get("SSL_CERT_FILE").map(|path| workspace.root.join(path));
+    let authorities =
+        workspace.secrets.get("SSL_CERT_FILE").map(|path| private_roots(workspace.root.join(path))).unwrap_or_default();
     if IN_FORCE.read(|route| route.proxies != proxies || route.authorities != authorities) {
         IN_FORCE.set(Arc::new(Route { proxies, authorities, ..Route::default() }));
     }
+}
+
+fn private_roots(file: PathBuf) -> Vec<CertificateDer<'static>> {
+    let found = CertificateDer::pem_file_iter(&file).into_iter().flatten().map_while(Result::ok);
+    // One odd certificate in a bundle must not cost all the others.
+    let roots = Vec::from_iter(found.filter(|root| RootCertStore::empty().add(root.clone()).is_ok()));
+    if roots.is_empty() {
+        tracing::warn!("SSL_CERT_FILE names {}, which holds no certificate in PEM form", file.display());
+    }
+    roots
 }
 
 pub fn crypto() -> Arc<CryptoProvider> {
@@ -55,8 +66,12 @@ pub fn tls_without_roots() -> ConfigBuilder<ClientConfig, WantsVerifier> {
 
 impl Route {
     fn tls(&self) -> ConfigBuilder<ClientConfig, WantsClientCert> {
-        let read = || match Verifier::new_with_extra_roots(self.private_roots(), crypto()) {
-            Ok(verifier) => tls_without_roots().dangerous().with_custom_certificate_verifier(Arc::new(verifier)),
+        let read = || match Verifier::new_with_extra_roots(self.authorities.clone(), crypto()) {
+            Ok(usual) => {
+                let verifier =
+                    OwnAuthority { certificates: self.authorities.clone(), usual: Arc::new(usual), checks_name: true };
+                tls_without_roots().dangerous().with_custom_certificate_verifier(Arc::new(verifier))
+            }
             Err(error) => {
                 tracing::warn!(
                     "no CA certificates were found ({error}), so only http:// will work; install ca-certificates"
@@ -65,17 +80,6 @@ impl Route {
             }
         };
         self.tls.get_or_init(read).clone()
-    }
-
-    fn private_roots(&self) -> Vec<CertificateDer<'static>> {
-        let Some(file) = &self.authorities else { return Vec::new() };
-        let found = CertificateDer::pem_file_iter(file).into_iter().flatten().map_while(Result::ok);
-        // One odd certificate in a bundle must not cost all the others.
-        let roots = Vec::from_iter(found.filter(|root| RootCertStore::empty().add(root.clone()).is_ok()));
-        if roots.is_empty() {
-            tracing::warn!("SSL_CERT_FILE names {}, which holds no certificate in PEM form", file.display());
-        }
-        roots
     }
 
     /// Redirects are off, because they would carry keys to wherever they point.

@@ -30,7 +30,9 @@ pub fn bubblewrap(
         let mut path = path.as_path();
         let could_be_made = |path: &Path| path.parent().is_some_and(|parent| paths.access(parent) == Access::Write);
         if rule.access != Access::Write && could_be_made(path) {
-            let first_missing = path.ancestors().take_while(|path| !path.exists()).last().unwrap_or(path);
+            // One made inside another command's placeholder would change that one's date, and so keep it for good.
+            let first_missing =
+                path.ancestors().take_while(|path| !path.exists() || is_placeholder(path)).last().unwrap_or(path);
             match placeholders.ensure(first_missing, rule.is_folder || first_missing != path) {
                 // What the server cannot create, its commands cannot either.
                 Err(error)

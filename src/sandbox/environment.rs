@@ -18,7 +18,10 @@ pub fn environment<'a>(
 ) -> Vec<(String, String)> {
     let reserved = |name: &&str| workspace.settings.reserved_variables().any(|own| own == *name);
     let lookup = |name: &str| Some((name.to_owned(), workspace.secrets.get(name)?.to_owned()));
-    let mut variables = Vec::from_iter(PASSED_ON.into_iter().chain(net::AUTHORITY_VARIABLES).filter_map(lookup));
+    let mut variables = Vec::from_iter(PASSED_ON.into_iter().filter_map(lookup));
+    for (name, path) in net::AUTHORITY_VARIABLES.into_iter().filter_map(lookup) {
+        variables.push((name, workspace.root.join(path).to_string_lossy().into()));
+    }
     // Programs prefer one spelling or the other, so an agent's own setting must displace both.
     let is_free = |(name, _): &(String, String)| !env.keys().any(|own| own.eq_ignore_ascii_case(name));
     variables.extend(Proxies::read(&workspace.secrets).for_commands().into_iter().filter(is_free));

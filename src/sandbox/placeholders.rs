@@ -18,7 +18,10 @@ use super::paths::{Access, Paths};
 
 pub fn is_placeholder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| {
-        found.modified().is_ok_and(|at| at == SystemTime::UNIX_EPOCH) && (found.is_dir() || found.len() == 0)
+        let is_empty = || {
+            if found.is_dir() { fs::read_dir(path).is_ok_and(|mut all| all.next().is_none()) } else { found.len() == 0 }
+        };
+        found.modified().is_ok_and(|at| at == SystemTime::UNIX_EPOCH) && is_empty()
     })
 }
 

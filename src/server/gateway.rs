@@ -1,10 +1,22 @@
-//! The HTTP listener. However many clients come, ticks keep their descriptors and a new request gets in.
+//! The HTTP listener. However many clients come, ticks keep their descriptors, and idle ones make way for new ones.
 
-use std::{collections::BTreeMap, io, net::SocketAddr, time::Duration};
+use std::{
+    collections::BTreeMap,
+    io,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use axum::{Extension, Router, extract::ConnectInfo};
-use hyper::server::conn::http1;
+use hyper::{
+    server::conn::http1,
+    service::{Service as _, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -99,7 +111,13 @@ impl Connections {
         // For a client that stops reading its reply.
         #[cfg(target_os = "linux")]
         let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, LONGEST_IDLE.as_millis() as u32);
-        let service = TowerToHyperService::new(Extension(ConnectInfo(peer)).layer(router.clone()));
+        let router = TowerToHyperService::new(Extension(ConnectInfo(peer)).layer(router.clone()));
+        let has_asked = Arc::new(AtomicBool::new(false));
+        let asks = has_asked.clone();
+        let service = service_fn(move |request| {
+            asks.store(true, Relaxed);
+            router.call(request)
+        });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(LONGEST_IDLE);
         let connection = http.serve_connection(TokioIo::new(stream), service);
@@ -110,7 +128,10 @@ impl Connections {
                 _ = &mut connection => return number,
                 _ = revoked => connection.as_mut().graceful_shutdown(),
             }
-            let _ = connection.await;
+            // hyper would wait for the rest of a first request's head.
+            if has_asked.load(Relaxed) {
+                let _ = connection.await;
+            }
             number
         });
     }

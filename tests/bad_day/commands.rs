@@ -157,3 +157,18 @@ async fn a_bubblewrap_that_is_blocked_is_quoted_with_the_fix() {
     assert_has(&said, "blocked (bwrap: setting up uid map: Permission denied)");
     assert!(said.contains("AppArmor") && !said.contains("install bubblewrap"));
 }
+
+#[tokio::test]
+async fn commands_that_overlap_leave_no_placeholder() {
+    let mock = Mock::script(vec![]).await;
+    let site = Site::new(&mock);
+    site.agent("a", "command: touch began; until [ -e go ]; do sleep 0.05; done");
+    site.agent("b", "command: 'true'").agent("c", "schedule: {interval: off, heartbeat_file: notes/deep/missing.md}");
+    let server = site.start().await;
+    let slow = server.trigger("a").await;
+    until("it has begun", async || site.root.join("began").exists().then_some(())).await;
+    server.tick("b").await;
+    site.write("go", "");
+    server.ended(&slow).await;
+    assert!(!site.root.join("notes").exists());
+}

@@ -31,7 +31,12 @@ pub async fn idle_clients(server: &Server, count: usize) -> Vec<TcpStream> {
     let _ = rustix::process::setrlimit(rustix::process::Resource::Nofile, limit);
     let mut clients = Vec::new();
     for _ in 0..count {
-        clients.push(TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap());
+        let mut client = TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
+        // Most stall in their first line.
+        if !clients.len().is_multiple_of(10) {
+            tokio::io::AsyncWriteExt::write_all(&mut client, b"G").await.unwrap();
+        }
+        clients.push(client);
     }
     clients
 }

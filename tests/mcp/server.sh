@@ -23,6 +23,7 @@ while read -r line; do
       text "there is more" ;;
     *'"more1"'*) text "$(cat .env; touch ../outside) $(touch inside && echo wrote)" ;;
     *'"refuse"'*) text "not today" true ;;
+    *'"more2"'*) touch hung; sleep 600 ;;
     *'"die"'*) exit 1 ;;
     *) reply '"error":{"code":-32601,"message":"no such method"}' ;;
   esac

@@ -51,9 +51,12 @@ async fn one_damaged_byte_in_an_event_costs_that_event_alone() {
 
 #[tokio::test]
 async fn damage_to_an_unfinished_tick_repeats_nothing_and_strands_no_event() {
-    for (text, ending) in
-        [(r#"began":"tool"#, "crash"), (r#"leased":{"events"#, "crash"), (r#"phase":"running"#, "succeeded")]
-    {
+    for (text, ending) in [
+        (r#"began":"tool"#, "crash"),
+        (r#"leased":{"events"#, "crash"),
+        (r#"phase":"running"#, "succeeded"),
+        (r#"precheckDigest"#, "succeeded"),
+    ] {
         let mock = Mock::script(vec![bash("echo >> ran; sleep 600")]).await;
         let site = Site::new(&mock);
         let server = site.agent("a", MANUAL).start().await;

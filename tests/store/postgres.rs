@@ -251,6 +251,10 @@ async fn tls_to_the_database_is_verified() {
     }
     site.write(".env", format!("SSL_CERT_FILE={}", authority.display()));
     assert_eq!(site.start().await.tick("a").await["status"], "succeeded");
+    for (days, code) in [(1, 0), (-1, 1)] {
+        site.write(".env", format!("SSL_CERT_FILE={}", database.sign_own_certificate(days).display()));
+        assert_eq!(site.run(&["status"]).await.code, code, "{days}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

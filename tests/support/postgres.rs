@@ -54,6 +54,17 @@ impl Postgres {
         self.folder.path().join("ca.crt")
     }
 
+    /// Restarts with a certificate that signs itself and ends in so many days, and returns that.
+    pub fn sign_own_certificate(&self, days: i32) -> PathBuf {
+        let script = format!(
+            "openssl req -x509 -key data/server.key -subj /CN=db -addext subjectAltName=IP:127.0.0.1 -out own.crt \
+             && openssl x509 -in own.crt -signkey data/server.key -days {days} -out data/server.crt"
+        );
+        assert!(self.command("/bin/sh".into()).args(["-c", &script]).output().unwrap().status.success());
+        self.control("restart");
+        self.folder.path().join("data/server.crt")
+    }
+
     fn command(&self, program: PathBuf) -> Command {
         let mut command = Command::new(program);
         command.env("PGDATA", self.folder.path().join("data")).current_dir(self.folder.path());

@@ -64,8 +64,6 @@ async fn dead_events_are_an_incident_until_none_is_left() {
     pass("1m").await;
     assert!(!has_recovered().await);
     assert_eq!(sim.handle().ledger().purge_dead_events("a").await, Ok(1));
-    sim.trigger("a").await;
-    pass("1m").await;
     assert!(has_recovered().await);
 }
 

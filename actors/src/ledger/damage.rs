@@ -4,8 +4,8 @@ use futures_util::future::BoxFuture;
 
 use super::{Ledger, Tx};
 use crate::{
-    ports::store::{Change, StoreError},
-    records::{Damaged, InboxLoad, IncidentKey, Kind, WORKSPACE, keys},
+    ports::store::{Change, Scan, StoreError},
+    records::{Daemon, Damaged, InboxLoad, IncidentKey, Kind, Mode, Session, Status, WORKSPACE, keys},
     rules::incidents::NewIncident,
     util::text,
 };
@@ -28,6 +28,32 @@ impl Ledger {
         Box::pin(self.move_and_report(kind, key, value))
     }
 
+    /// It goes on from the present, and takes back the sessions that are open, which nothing else would ever close.
+    async fn stand_in_for_daemon(&self, damaged: &Damaged) -> Result<Daemon, StoreError> {
+        let mut daemon = Daemon {
+            agent: damaged.id.clone(),
+            revision: 1,
+            stopped: damaged.text.contains(r#""stopped":true"#),
+            cursor: Some(self.now()),
+            anchor: self.now(),
+            ..Daemon::default()
+        };
+        for status in [Status::Running, Status::Waiting, Status::Queued] {
+            let rows =
+                self.rows(Kind::Session, &Scan::index(keys::sessions_with(status, Some(&damaged.id)), 2000)).await?;
+            // Not `list`, which would wait for this repair if one of them is damaged too.
+            for session in rows.iter().filter_map(|(_, value)| serde_json::from_str::<Session>(value).ok()) {
+                match session.mode {
+                    Mode::Daemon if session.started_at.is_some() => daemon.tick = Some(session.id),
+                    Mode::Daemon => daemon.queue.push(session.id),
+                    Mode::Task | Mode::Chat => daemon.side_sessions.push(session.id),
+                    Mode::Subagent => {}
+                }
+            }
+        }
+        Ok(daemon)
+    }
+
     async fn move_and_report(&self, kind: Kind, key: &str, value: &str) -> Result<(), StoreError> {
         // Or else two readers would both take the event off its inbox's count.
         let alone = self.repairs().lock().await;
@@ -38,11 +64,17 @@ impl Ledger {
             }
             let damaged = Damaged::new(kind, id, value, self.now());
             let workspace = self.workspace();
-            let owner = damaged.agent().filter(|agent| workspace.agent(agent).is_some());
+            // If the damage is in the agent's name, the index that led here may have it.
+            let mut names =
+                damaged.agent().into_iter().chain(key.split('/').nth(1)).chain((kind == Kind::Daemon).then_some(id));
+            let owner = names.find(|agent| workspace.agent(agent).is_some());
             let mut tx = Tx::default();
             tx.insert(&damaged).change(Change::Delete(kind, id.into()));
             if let Some(step) = damaged.stand_in() {
                 tx.put(&step);
+            }
+            if kind == Kind::Daemon {
+                tx.put(&self.stand_in_for_daemon(&damaged).await?);
             }
             if let (Kind::Event, Some(agent)) = (kind, owner) {
                 tx.subtract(keys::inbox_load(agent), load_of(&damaged));

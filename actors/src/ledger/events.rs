@@ -8,8 +8,8 @@ use super::{Ledger, Page, Paging, Tx, db::decode};
 use crate::{
     ports::store::{Scan, StoreError},
     records::{
-        self, Counters, Event, EventKey, EventShelf, EventState, EventStatus, InboxLoad, Kind, NewEvent, Notification,
-        NotificationKind, RequestError, Target, keys,
+        self, Counters, Event, EventKey, EventShelf, EventState, EventStatus, InboxLoad, IncidentKey, Kind, NewEvent,
+        Notification, NotificationKind, RequestError, Target, keys,
     },
     util::time::elapsed,
 };
@@ -173,7 +173,18 @@ impl Ledger {
         let mut tx = Tx::default();
         self.replace_event(&mut tx, &old, Some(new.clone()));
         self.commit(tx).await?;
+        if new.status() == EventStatus::Archived {
+            self.end_incident_if_none_is_dead(agent).await?;
+        }
         Ok(new)
+    }
+
+    /// After a retry, it is the tick's success that ends it.
+    async fn end_incident_if_none_is_dead(&self, agent: &str) -> Result<(), StoreError> {
+        if self.inbox_load(agent).await?.dead == 0 {
+            self.resolve(agent, &IncidentKey::DeadEvent).await;
+        }
+        Ok(())
     }
 
     /// Removes an agent's dead events, and says how many there were.
@@ -182,6 +193,7 @@ impl Ledger {
         loop {
             let dead = self.events_on(EventShelf::Dead, agent, 200).await?;
             if dead.is_empty() {
+                self.end_incident_if_none_is_dead(agent).await?;
                 return Ok(purged);
             }
             let mut tx = Tx::default();

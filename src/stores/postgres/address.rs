@@ -4,14 +4,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustls::{
-    DigitallySignedStruct, RootCertStore, SignatureScheme,
-    client::{
-        WebPkiServerVerifier,
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        verify_server_cert_signed_by_trust_anchor, verify_server_name,
-    },
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
-    server::ParsedCertificate,
+    RootCertStore,
+    client::WebPkiServerVerifier,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio_postgres::{
     Config,
@@ -19,7 +14,7 @@ use tokio_postgres::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::net;
+use crate::net::{self, OwnAuthority};
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
@@ -44,11 +39,13 @@ impl Address {
 
         let is_remote =
             config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(name) if !net::is_loopback(name)));
+        let is_socket = matches!(config.get_hosts(), [Host::Unix(_)]) && config.get_hostaddrs().is_empty();
         let mode = option("sslmode").unwrap_or("prefer");
         let is_encrypted = match mode {
             "disable" => false,
             "allow" | "prefer" => is_remote || option("sslrootcert").is_some(),
-            "require" | "verify-ca" | "verify-full" => true,
+            // As in libpq, a Unix socket has no TLS whatever the mode.
+            "require" | "verify-ca" | "verify-full" => !is_socket,
             _ => bail!("`sslmode={mode}` is not a choice; use disable, prefer, require, verify-ca or verify-full"),
         };
         config.ssl_mode(if is_encrypted { SslMode::Require } else { SslMode::Disable });
@@ -60,7 +57,7 @@ impl Address {
 
         let verifying = match option("sslrootcert").filter(|file| is_encrypted && *file != "system") {
             Some(file) => {
-                let verifier = OwnAuthority::new(certificates("sslrootcert", file)?, mode == "verify-full")?;
+                let verifier = own_authority(certificates("sslrootcert", file)?, mode == "verify-full")?;
                 net::tls_without_roots().dangerous().with_custom_certificate_verifier(Arc::new(verifier))
             }
             None => net::tls(),
@@ -87,67 +84,9 @@ fn certificates(option: &str, file: &str) -> Result<Vec<CertificateDer<'static>>
 }
 
 /// Trusts only `sslrootcert`. As in libpq, the host's name is compared only under `verify-full`.
-#[derive(Debug)]
-struct OwnAuthority {
-    certificates: Vec<CertificateDer<'static>>,
-    roots: Arc<RootCertStore>,
-    checks_name: bool,
-    /// For the handshake's signatures.
-    usual: Arc<WebPkiServerVerifier>,
-}
-
-impl OwnAuthority {
-    fn new(certificates: Vec<CertificateDer<'static>>, checks_name: bool) -> Result<Self> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates.clone());
-        let roots = Arc::new(roots);
-        let usual = WebPkiServerVerifier::builder_with_provider(roots.clone(), net::crypto()).build();
-        Ok(Self { certificates, roots, checks_name, usual: usual.context("`sslrootcert` holds no usable authority")? })
-    }
-}
-
-type Checked<T> = Result<T, rustls::Error>;
-
-impl ServerCertVerifier for OwnAuthority {
-    fn verify_server_cert(
-        &self,
-        own: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _stapled: &[u8],
-        now: UnixTime,
-    ) -> Checked<ServerCertVerified> {
-        let parsed = ParsedCertificate::try_from(own)?;
-        // A self-signed certificate is its own authority.
-        if !self.certificates.contains(own) {
-            let algorithms = net::crypto().signature_verification_algorithms.all;
-            verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, algorithms)?;
-        }
-        if self.checks_name {
-            verify_server_name(&parsed, name)?;
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        own: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Checked<HandshakeSignatureValid> {
-        self.usual.verify_tls12_signature(message, own, signature)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        own: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Checked<HandshakeSignatureValid> {
-        self.usual.verify_tls13_signature(message, own, signature)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
-    }
+fn own_authority(certificates: Vec<CertificateDer<'static>>, checks_name: bool) -> Result<OwnAuthority> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates.clone());
+    let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), net::crypto()).build();
+    Ok(OwnAuthority { certificates, usual: usual.context("`sslrootcert` holds no usable authority")?, checks_name })
 }

@@ -43,16 +43,23 @@ pub struct Connection {
     fault: Watched<Option<String>>,
 }
 
+#[derive(Clone)]
 struct Listener {
-    list_has_changed: AtomicBool,
+    list_has_changed: Arc<AtomicBool>,
     /// Shared by all servers.
     edition: Arc<AtomicU64>,
 }
 
-impl ClientHandler for Listener {
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+impl Listener {
+    fn doubt_the_list(&self) {
         self.list_has_changed.store(true, Relaxed);
         self.edition.fetch_add(1, Relaxed);
+    }
+}
+
+impl ClientHandler for Listener {
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.doubt_the_list();
     }
 }
 
@@ -72,10 +79,10 @@ impl Opening {
     }
 
     async fn connect(&self) -> Result<Connection> {
-        let listener = Listener { list_has_changed: false.into(), edition: self.edition.clone() };
+        let listener = Listener { list_has_changed: Arc::default(), edition: self.edition.clone() };
         let service = match &self.server.transport {
-            McpTransport::Stdio { argv, env, credentials, sandbox } => {
-                let env = sandbox::environment(&self.workspace, env, credentials.iter().map(String::as_str));
+            McpTransport::Stdio { argv, sandbox, .. } => {
+                let env = environment(&self.workspace, &self.server);
                 let Pipes { stdin, stdout, stderr } =
                     self.host.serve(&self.workspace, argv.clone(), env, sandbox.clone()).await?;
                 let said = tokio::spawn(complaints(self.name.clone(), stderr));
@@ -90,12 +97,20 @@ impl Opening {
             McpTransport::Http { url, token } => {
                 let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                 config.auth_header = token.clone();
-                listener.serve(StreamableHttpClientTransport::with_client(Http(net::client()), config)).await?
+                let told = listener.clone();
+                let http = Http { client: net::client(), on_new_session: Arc::new(move || told.doubt_the_list()) };
+                listener.serve(StreamableHttpClientTransport::with_client(http, config)).await?
             }
         };
         let tools = Watched::new(list(&service).await?);
         Ok(Connection { service, tools, fault: Watched::default() })
     }
+}
+
+/// Of a server that tickd starts.
+pub fn environment(workspace: &Workspace, server: &McpServer) -> Vec<(String, String)> {
+    let McpTransport::Stdio { env, credentials, .. } = &server.transport else { return Vec::new() };
+    sandbox::environment(workspace, env, credentials.iter().map(String::as_str))
 }
 
 async fn list(peer: &Peer<RoleClient>) -> Result<Vec<Tool>> {

@@ -18,7 +18,11 @@ type Headers = HashMap<HeaderName, HeaderValue>;
 type Fallible<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 
 #[derive(Clone)]
-pub struct Http(pub reqwest::Client);
+pub struct Http {
+    pub client: reqwest::Client,
+    /// A server that has forgotten its session may have been upgraded.
+    pub on_new_session: Arc<dyn Fn() + Send + Sync>,
+}
 
 impl StreamableHttpClient for Http {
     type Error = reqwest::Error;
@@ -33,22 +37,27 @@ impl StreamableHttpClient for Http {
     ) -> Fallible<StreamableHttpPostResponse> {
         let has_session = session.is_some();
         let asked = if let ClientJsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
-        match self.0.post_message(uri, message, session, token, headers).await {
+        let answer = match self.client.post_message(uri, message, session, token, headers).await {
             Ok(StreamableHttpPostResponse::Json(ServerJsonRpcMessage::Error(mut refusal), session))
                 if asked.is_some() && refusal.id != asked =>
             {
                 if has_session && TURNED_AWAY.contains(&refusal.error.code.0) {
-                    return Err(StreamableHttpError::SessionExpired);
+                    Err(StreamableHttpError::SessionExpired)
+                } else {
+                    // Without its id, the request would wait for ever.
+                    refusal.id = asked;
+                    Ok(StreamableHttpPostResponse::Json(ServerJsonRpcMessage::Error(refusal), session))
                 }
-                // Without its id, the request would wait for ever.
-                refusal.id = asked;
-                Ok(StreamableHttpPostResponse::Json(ServerJsonRpcMessage::Error(refusal), session))
             }
             Err(StreamableHttpError::UnexpectedServerResponse(said)) if has_session && said.starts_with("HTTP 400") => {
                 Err(StreamableHttpError::SessionExpired)
             }
             other => other,
+        };
+        if matches!(answer, Err(StreamableHttpError::SessionExpired)) {
+            (self.on_new_session)();
         }
+        answer
     }
 
     async fn delete_session(
@@ -58,7 +67,7 @@ impl StreamableHttpClient for Http {
         token: Option<String>,
         headers: Headers,
     ) -> Fallible<()> {
-        self.0.delete_session(uri, session, token, headers).await
+        self.client.delete_session(uri, session, token, headers).await
     }
 
     async fn get_stream(
@@ -69,6 +78,6 @@ impl StreamableHttpClient for Http {
         token: Option<String>,
         headers: Headers,
     ) -> Fallible<BoxStream<'static, Result<Sse, sse_stream::Error>>> {
-        self.0.get_stream(uri, session, last_event, token, headers).await
+        self.client.get_stream(uri, session, last_event, token, headers).await
     }
 }

@@ -15,7 +15,7 @@ use tickd_actors::{
 };
 use tickd_config::{Offer, Workspace};
 
-use self::connection::without_address;
+use self::connection::{Connection, without_address};
 pub use self::servers::Servers;
 
 impl Servers {
@@ -49,6 +49,23 @@ struct McpTool {
     servers: Servers,
 }
 
+/// A call whose tick ends under it may have hung the server, and the next caller must not find that out by waiting.
+struct Pending<'a>(Option<&'a Connection>);
+
+impl Pending<'_> {
+    fn settle(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        if let Some(connection) = self.0 {
+            connection.give_up("a call was still unanswered when its tick ended");
+        }
+    }
+}
+
 impl McpTool {
     async fn ask(&self, context: &CallContext, arguments: &Value) -> Result<Value, String> {
         let name = &self.spec.group;
@@ -57,9 +74,15 @@ impl McpTool {
         let mut request = CallToolRequestParams::new(self.own_name.clone());
         request.arguments = arguments.as_object().cloned();
         let limit = server.timeout.into_iter().chain(context.time_for_a_call).min();
-        match tokio::time::timeout(limit.unwrap_or(Duration::MAX), connection.peer().call_tool(request)).await {
+        let pending = Pending(Some(&connection));
+        let answer = tokio::time::timeout(limit.unwrap_or(Duration::MAX), connection.peer().call_tool(request)).await;
+        pending.settle();
+        match answer {
             Ok(Ok(result)) => Ok(json!(result)),
             Ok(Err(ServiceError::McpError(error))) => Err(error.message.into()),
+            Ok(Err(ServiceError::UnexpectedResponse)) => {
+                Err("The call was made, but its result has a form that is not known.".into())
+            }
             Ok(Err(lost)) => {
                 let lost = without_address(lost, server);
                 connection.give_up(&lost);
@@ -89,7 +112,7 @@ impl Tool for McpTool {
 
 fn text_of(result: &Value) -> String {
     let texts = result["content"].as_array().into_iter().flatten().map(|block| {
-        let places = [&block["text"], &block["resource"]["text"], &block["uri"]];
+        let places = [&block["text"], &block["resource"]["text"], &block["resource"]["uri"], &block["uri"]];
         places.into_iter().find_map(Value::as_str).map_or(format!("[{} content]", block["type"]), String::from)
     });
     let text = texts.reduce(|all, one| all + "\n" + &one);

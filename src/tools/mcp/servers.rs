@@ -19,7 +19,7 @@ use tickd_actors::{
 };
 use tickd_config::{McpServer, Workspace};
 
-use super::connection::{Connection, Opening};
+use super::connection::{Connection, Opening, environment};
 use crate::sandbox::LocalHost;
 
 const TEND_EVERY: Duration = Duration::from_secs(1);
@@ -30,6 +30,8 @@ type Attempt = Shared<BoxFuture<'static, Result<Arc<Connection>, String>>>;
 
 struct Slot {
     server: McpServer,
+    /// With the secrets' values, which a reload may change.
+    environment: Vec<(String, String)>,
     attempt: Attempt,
     began: Instant,
     /// Attempts in a row that did not last.
@@ -70,8 +72,9 @@ impl Servers {
 
     pub(super) async fn connection(&self, workspace: &Arc<Workspace>, name: &str) -> Result<Arc<Connection>, String> {
         let server = workspace.settings.mcp.get(name).ok_or(format!("there is no MCP server `{name}`"))?;
+        let variables = environment(workspace, server);
         let attempt = self.slots.update(|slots| {
-            let slot = match slots.remove(name).filter(|old| old.server == *server) {
+            let slot = match slots.remove(name).filter(|old| old.server == *server && old.environment == variables) {
                 Some(usable) if usable.fault().is_none() => usable,
                 ended => self.start(workspace, name, server, ended.as_ref()),
             };
@@ -97,7 +100,14 @@ impl Servers {
         // So that its outcome is seen even if nobody waits for it.
         tokio::spawn(attempt.clone().map(drop));
         let failures = ended.filter(|old| old.began.elapsed() < 2 * LONGEST_PAUSE).map_or(0, |old| old.failures + 1);
-        Slot { server: server.clone(), attempt, began: Instant::now(), failures, earlier_fault }
+        Slot {
+            server: server.clone(),
+            environment: environment(workspace, server),
+            attempt,
+            began: Instant::now(),
+            failures,
+            earlier_fault,
+        }
     }
 
     pub fn edition(&self) -> u64 {
@@ -106,7 +116,10 @@ impl Servers {
 
     pub async fn tend(&self, workspace: &Arc<Workspace>) {
         self.slots.update(|slots| {
-            slots.retain(|name, _| workspace.settings.mcp.contains_key(name));
+            let is_wanted = |name: &str| workspace.agents().any(|agent| agent.tick.tools.reaches_server(name));
+            slots.retain(|name, slot| {
+                workspace.settings.mcp.contains_key(name) && (slot.fault().is_none() || is_wanted(name))
+            });
             for (name, slot) in slots.iter_mut().filter(|(_, slot)| slot.is_due_again()) {
                 *slot = self.start(workspace, name, &workspace.settings.mcp[name], Some(slot));
             }
