@@ -12,7 +12,7 @@ use tickd_actors::{
     records::{Daemon, DaemonRequest, RequestError, Session, Status, Triggered},
     rules::slots,
 };
-use tickd_config::{Agent, AgentFile, Problem, Timing, Workspace};
+use tickd_config::{Agent, AgentFile, Problem, Workspace};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 use uuid::Uuid;
@@ -193,7 +193,7 @@ async fn daemon_view(handle: &Handle, agent: &Agent) -> Result<DaemonView, ApiEr
         name: name.clone(),
         active,
         parked,
-        done: matches!(timing, Some(Timing::At(..))) && next_slot.is_none() && record.tick.is_none(),
+        done: agent.schedule.is_one_off() && next_slot.is_none() && record.tick.is_none(),
         backfill: backfill_view(handle, agent, &record).await?,
         running: record.tick.is_some(),
         queued: record.queue.len(),

@@ -1,6 +1,7 @@
 //! Inboxes.
 
 use axum::{Json, extract::State, http::HeaderMap};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tickd_actors::{
@@ -44,7 +45,7 @@ struct Sent {
 pub struct EventId {
     /// Null if a hook's filters kept the event out.
     pub id: Option<Uuid>,
-    /// As it was understood.
+    /// Its time as it was understood, or the opening of the agent's hours after that.
     #[serde(rename = "notBefore", skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Time>,
 }
@@ -80,7 +81,11 @@ async fn send_event(
         ..NewEvent::default()
     };
     let id = handle.requests().accept_event(&agent.name, event).await?;
-    accepted(EventId { id: Some(id), not_before: not_before.map(Time) })
+    // With a key that is known, the earlier event keeps its own time.
+    let stored = if not_before.is_some() { handle.ledger().get::<Event>(id).await? } else { None };
+    let opening =
+        |time: Timestamp| Time(if time > handle.ledger().now() { agent.schedule.opening(time) } else { time });
+    accepted(EventId { id: Some(id), not_before: stored.and_then(|event| event.not_before).map(opening) })
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -83,12 +83,13 @@ async fn live_work_goes_between_a_backfills_ticks_under_every_policy() {
         let sim = Sim::start("", &[("a", &keys)]).await;
         pass("55m").await;
         sim.backfill("a", before_the_first(3), false).await.unwrap();
+        sim.trigger("a").await;
         sim.send("a").await.unwrap();
         pass("11m").await;
         sim.send("a").await.unwrap();
         pass("50m").await;
         let triggers = Vec::from_iter(sim.sessions("a").await.iter().map(|session| session.trigger.word()));
-        assert_eq!(triggers, ["backfill", "schedule", "event", "backfill", "backfill"], "{policy}");
+        assert_eq!(triggers, ["backfill", "manual", "schedule", "backfill", "backfill"], "{policy}");
         assert_eq!(sim.history("a").await, [(Succeeded, 1); 5]);
         assert!(sim.all::<Event>().await.iter().all(|event| event.status() == EventStatus::Archived));
         assert!(!sim.outside.facts().overlapped);
@@ -164,4 +165,16 @@ async fn slots_outside_the_hours_run_only_if_the_range_has_no_others() {
     assert_eq!((week.slots.len(), week.outside_hours, week.slots[2].previous), (3, 2, Some(at("01-02T12:00"))));
     pass("1m").await;
     assert_eq!(sim.backfill("a", range("01-03T00:00", "01-05T00:00"), false).await.unwrap().slots.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backfill_sets_no_follow_up_and_ends_no_incident_of_live_ticks() {
+    let sim = hourly("", "tools: {allow: [wake_me]}").await;
+    sim.outside.facts().calls.push_back(("fail", serde_json::json!({"reason": "no"})));
+    pass("61m").await;
+    sim.outside.facts().calls.push_back(("wake_me", serde_json::json!({"in": "5m", "note": "Look."})));
+    sim.backfill("a", before_the_first(1), false).await.unwrap();
+    pass("30m").await;
+    assert_eq!(sim.history("a").await, [(Failed, 1), (Succeeded, 1)]);
+    assert_eq!(sim.alerts().await, [("gave_up".into(), AlertKind::Opened)]);
 }

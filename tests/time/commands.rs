@@ -66,9 +66,13 @@ async fn next_check_and_status_know_of_one_offs_and_hours() {
     assert!(server.get("/agents/never/daemon").await["nextTickAt"].is_null());
 
     site.agent("bad", "schedule: {at: tomorrow, hours: 9-5}");
+    site.agent("split", "schedule: {interval: 1d, hours: [mon,wed 09:00-18:00]}")
+        .agent("daily", "schedule: {interval: 1d, hours: 09:00-18:00}");
     let said = site.run(&["check"]).await.out;
     assert_has(&said, "schedule.at: `tomorrow` is not a time");
     assert_has(&said, "mon-fri 09:00-18:00");
+    assert_has(&said, "`mon` is an entry of its own");
+    assert_has(&said, "daily.yaml: schedule: its slots keep the time of day");
 }
 
 #[tokio::test]

@@ -101,3 +101,16 @@ async fn a_late_slot_does_not_run_after_closing() {
     assert_eq!(sim.history("a").await, [(Missed, 1)]);
     assert_eq!(sim.alerts().await, [("missed".into(), AlertKind::Opened)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_one_off_waits_for_a_running_tick_and_a_kill_in_its_precheck_is_told() {
+    let mut sim =
+        start(("a", "command: '120'\nprecheck: {command: '10'}\nschedule: {at: [2026-01-01 00:01, 2026-01-01 00:30]}"))
+            .await;
+    sim.trigger("a").await;
+    pass("30m4s").await;
+    sim.boot().await;
+    pass("1m").await;
+    assert_eq!(sim.history("a").await, [(Succeeded, 1), (Idle, 1), (Failed, 1)]);
+    assert_eq!(sim.alerts().await, [("precheck".into(), AlertKind::Opened)]);
+}

@@ -166,8 +166,13 @@ impl Run<'_> {
         let check = self.check_once(Stage::Precheck, &precheck.command, String::new()).await?;
         let has_work = has_events || self.assignment.session.trigger == Trigger::Manual;
         if check.unknown {
-            // Not `PrecheckQuiet`, which would pass for an all-clear.
-            let cut_off = self.idle(Reason::NothingToDo, "the precheck was cut off; the next slot checks again");
+            let has_next_slot = self.assignment.session.makes_up.is_none() && !self.agent.schedule.is_one_off();
+            let cut_off = if has_next_slot {
+                // Not `PrecheckQuiet`, which would pass for an all-clear.
+                self.idle(Reason::NothingToDo, "the precheck was cut off; the next slot checks again")
+            } else {
+                Failure::new(Reason::Precheck, "the precheck was cut off; `tickd backfill` runs this slot again").into()
+            };
             return if has_work { Ok(None) } else { Err(cut_off) };
         }
         let wakes = checks::precheck_wakes(&check, precheck.wake_on, self.assignment.precheck_digest.as_deref())?;

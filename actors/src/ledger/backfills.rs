@@ -40,7 +40,7 @@ impl Ledger {
             |session: &Session| history.backfills.extend(session.slot().map(|at| (at, session.status())));
         self.visit_slots(keys::backfills_of(name), range, note_backfill).await?;
 
-        let kept_since = now - self.workspace().settings.retention.keep;
+        let kept_since = self.swept_until().await?;
         Ok(backfill::plan(candidates, force, |slot| history.standing(slot, &daemon, kept_since)))
     }
 

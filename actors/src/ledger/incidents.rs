@@ -126,12 +126,23 @@ impl Ledger {
                 if incident.key == IncidentKey::DeadEvent && self.inbox_load(owner).await?.dead > 0 {
                     continue;
                 }
+                // A slot of the past that goes well says nothing of why live ticks fail.
+                if session.makes_up.is_some() && !self.was_opened_by_a_backfill(incident).await? {
+                    continue;
+                }
                 if evidence.ends(&incident.key, &agent.deliver_to, &level) {
                     self.end_incident(tx, incident, Some(session.id));
                 }
             }
         }
         Ok(())
+    }
+
+    async fn was_opened_by_a_backfill(&self, incident: &Incident) -> Result<bool, StoreError> {
+        let Some(id) = self.get::<Alert>(incident.alert).await?.and_then(|alert| alert.session) else {
+            return Ok(false);
+        };
+        Ok(self.get::<Session>(id).await?.is_some_and(|session| session.makes_up.is_some()))
     }
 
     fn end_incident(&self, tx: &mut Tx, incident: &Incident, session: Option<Uuid>) {

@@ -9,8 +9,8 @@ use super::{Ledger, Paging, SessionFilter, Tx};
 use crate::{
     ports::store::{Change, Scan, StoreError},
     records::{
-        Alert, Daemon, Damaged, Delivery, DeliveryStatus, Event, EventKey, EventState, Extraction, Kind, Record,
-        Session, Status, keys,
+        Alert, Checkpoint, Daemon, Damaged, Delivery, DeliveryStatus, Event, EventKey, EventState, Extraction, Kind,
+        Record, Session, Status, keys,
     },
 };
 
@@ -35,6 +35,11 @@ impl Ledger {
     pub(crate) async fn sweep(&self, knows: impl Fn(&str) -> bool) -> Result<(), StoreError> {
         let retention = self.workspace().settings.retention;
         let cutoff = self.now() - retention.keep;
+        if cutoff > self.swept_until().await? {
+            let mut tx = Tx::default();
+            tx.put(&Checkpoint { name: Checkpoint::SWEPT.into(), at: cutoff });
+            self.commit(tx).await?;
+        }
         let mut scan = Scan::ids("", PAGE);
         loop {
             let page = self.page::<Daemon>(scan.clone()).await?;
@@ -62,6 +67,10 @@ impl Ledger {
         self.walk(Scan::ids("", 1), |_, damaged: &Damaged| by_age(damaged.at, cutoff)).await?;
         self.sweep_keys(cutoff).await?;
         self.sweep_spending(cutoff).await
+    }
+
+    pub(super) async fn swept_until(&self) -> Result<Timestamp, StoreError> {
+        Ok(self.get::<Checkpoint>(Checkpoint::SWEPT).await?.map_or(Timestamp::MIN, |swept| swept.at))
     }
 
     /// Most walks end at their first record, so `scan` asks for that one alone.

@@ -18,6 +18,8 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// A server was up.
     pub const ALIVE: &str = "alive";
+    /// What ended before this may have been removed, whatever the retention is now.
+    pub const SWEPT: &str = "swept";
 }
 
 impl Record for Checkpoint {

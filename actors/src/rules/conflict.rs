@@ -12,16 +12,18 @@ pub enum Arrival {
     Skip(Reason),
 }
 
-pub fn arrival(schedule: &Schedule, current: Option<&Session>, queued: usize) -> Arrival {
+pub fn arrival(schedule: &Schedule, new: &Session, current: Option<&Session>, queued: usize) -> Arrival {
     match (schedule.conflict_policy, current) {
         (_, None) if queued == 0 => Arrival::Start,
         // A backfill must not cost a live slot its turn, nor be cut off by it.
-        (_, Some(tick)) if tick.makes_up.is_some() && queued == 0 => Arrival::Queue,
+        (_, Some(tick)) if tick.makes_up.is_some() && queued < schedule.max_queued.max(1) => Arrival::Queue,
         (ConflictPolicy::Queue, _) if queued < schedule.max_queued => Arrival::Queue,
-        (ConflictPolicy::Queue, _) => Arrival::Skip(Reason::QueueFull),
         (ConflictPolicy::Restart, Some(tick)) if tick.phase != Phase::AwaitingApproval && tick.makes_up.is_none() => {
             Arrival::Restart
         }
+        // A one-off has no next slot to make up for it.
+        _ if new.slots.is_some() && schedule.is_one_off() => Arrival::Queue,
+        (ConflictPolicy::Queue, _) => Arrival::Skip(Reason::QueueFull),
         _ => Arrival::Skip(Reason::Busy),
     }
 }

@@ -30,7 +30,13 @@ impl Schedule {
             let fix = "remove it, or run it with `tickd backfill`";
             return Some(format!("{} is in the past, and runs only within `catch_up`, once; {fix}", shown(past)));
         }
-        let never_runs = matches!(timing, Timing::Cron(..)) && self.slots_after(now, now).next().is_none();
-        never_runs.then(|| "no slot is within `hours`, so all will be skipped; the end of a span is not in it".into())
+        let never_runs = |anchor| self.hours.is_some() && self.slots_after(now, anchor).next().is_none();
+        if let Timing::Every(_) = timing {
+            let mut anchors = (0..24).map(|hour| now + std::time::Duration::from_secs(hour * 3600));
+            let risk = "its slots keep the time of day of the first, which may be outside `hours` for good; use `cron`";
+            return anchors.any(never_runs).then(|| risk.into());
+        }
+        never_runs(now)
+            .then(|| "no slot is within `hours`, so all will be skipped; the end of a span is not in it".into())
     }
 }

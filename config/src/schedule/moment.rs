@@ -1,7 +1,7 @@
 //! Times as people write them: `2027-01-15 09:00` on a zone's clock, or RFC 3339.
 
 use jiff::{
-    RoundMode, Timestamp, TimestampRound, Unit,
+    RoundMode, Timestamp, TimestampRound, Unit, ZonedDateTime,
     civil::{Date, DateTime, Time},
     tz::TimeZone,
 };
@@ -13,7 +13,14 @@ const SECONDS: std::ops::Range<i64> = 0..32_503_680_000;
 /// A date alone is the start of that day. A time that a change of the clocks repeats is its first pass.
 pub fn parse(text: &str, zone: &TimeZone) -> Result<Timestamp, String> {
     let text = text.trim();
-    let on_the_clock = || zone.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let with_a_short_hour = || {
+        let (date, time) = text.split_once(' ')?;
+        Some(date.parse::<Date>().ok()?.to_datetime(time_of_day(time.trim())?))
+    };
+    let on_the_clock = || match text.contains('[') {
+        true => Some(text.parse::<ZonedDateTime>().ok()?.timestamp()),
+        false => zone.to_timestamp(text.parse::<DateTime>().ok().or_else(with_a_short_hour)?).ok(),
+    };
     let instant = text.parse().ok().or_else(on_the_clock).filter(|at: &Timestamp| SECONDS.contains(&at.as_second()));
     let rounding = TimestampRound::new().smallest(Unit::Millisecond).mode(RoundMode::Ceil);
     instant.and_then(|at| at.round(rounding).ok()).ok_or_else(|| {
@@ -63,6 +70,8 @@ mod tests {
             ("2027-01-15 09:00", "2027-01-15T08:00:00Z"),
             (" 2027-07-15T09:00:30 ", "2027-07-15T07:00:30Z"),
             ("2027-01-15", "2027-01-14T23:00:00Z"),
+            ("2027-01-15 9:00", "2027-01-15T08:00:00Z"),
+            ("2027-01-15T09:00[America/New_York]", "2027-01-15T14:00:00Z"),
             ("2027-01-15 09:00-05:00", "2027-01-15T14:00:00Z"),
             ("2027-01-15t09:00:00.0001z", "2027-01-15T09:00:00.001Z"),
             ("2026-03-29 02:30", "2026-03-29T01:30:00Z"),

@@ -82,6 +82,10 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    pub fn is_one_off(&self) -> bool {
+        matches!(self.timing, Some(Timing::At(..)))
+    }
+
     pub fn is_open(&self, at: Timestamp) -> bool {
         self.hours.as_ref().is_none_or(|hours| hours.is_open(at))
     }
@@ -111,7 +115,7 @@ impl Schedule {
     /// one-offs over the coming month.
     pub fn slots_per_day(&self, now: Timestamp) -> f64 {
         let Some(timing) = &self.timing else { return 0.0 };
-        let days = if matches!(timing, Timing::At(..)) { 30 } else { 364 };
+        let days = if self.is_one_off() { 30 } else { 364 };
         let portions = timing.portions(now, now + DAY * days, now, self.hours.as_deref());
         let slots: u64 = portions.iter().filter(|portion| portion.is_open).map(|portion| portion.slots.count).sum();
         slots as f64 / f64::from(days)
@@ -138,7 +142,12 @@ impl Schedule {
         use ConflictPolicy::{Queue, Restart, Skip};
         let zone = s.parsed("timezone", timing::zone).unwrap_or_else(|| default_zone.clone());
         let one_offs = s.get("at", |value| read_times(value, &zone));
+        let lines = s.get("hours", |value| read_list(value, MAX_SPANS)).unwrap_or_default();
         let hours = s.get("hours", |value| Hours::parse(&read_list(value, MAX_SPANS)?, &zone));
+        if let Some([days, _]) = lines.array_windows().find(|[one, next]| !one.contains(':') && next.contains(':')) {
+            let fix = "if the times after it are meant for it, put them in one pair of quotes; if not, put it last";
+            s.warn("hours", format!("`{days}` is an entry of its own, and so is open all day; {fix}"));
+        }
         let timing = match (s.parsed("cron", str::parse), s.parsed("interval", Timing::interval)) {
             (cron, interval) if one_offs.is_some() => {
                 if cron.is_some() || matches!(interval, Some(Some(_))) {

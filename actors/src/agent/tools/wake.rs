@@ -64,6 +64,10 @@ impl StoreTool for WakeMe {
     }
 
     async fn call(self, run: &Run<'_>, tx: &mut Tx) -> Answered {
+        // It would wake a live tick, and could replace one's own follow-up.
+        if run.assignment.session.makes_up.is_some() {
+            return Err(told("Nothing was set: this run makes up for the past, and has no later."));
+        }
         let at = self.when.time(run)?.ok_or(told("Say when: give `in`, such as 20m, or `at`."))?;
         let workspace = run.ledger().workspace();
         let note = workspace.mask.text(&self.note);

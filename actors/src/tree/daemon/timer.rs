@@ -138,7 +138,7 @@ impl DaemonState {
     /// Applies the conflict policy to a new session, of a slot or of a trigger.
     pub(super) async fn arrive(&mut self, session: Session) -> Result<Arrival, DaemonError> {
         let current = self.current().map(|open| &open.session);
-        let arrival = conflict::arrival(&self.agent.schedule, current, self.record.queue.len());
+        let arrival = conflict::arrival(&self.agent.schedule, &session, current, self.record.queue.len());
         if let (Arrival::Restart, Some(old)) = (arrival, self.record.tick) {
             self.end(old, Outcome::ended(Reason::Restarted, "a newer tick took its place")).await?;
         }
