@@ -2,9 +2,15 @@
 //!
 //! `cargo bench` prints the table. `cargo bench -- WORD...` runs only the groups named in `main`.
 
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/support/dovecot.rs"]
+mod dovecot;
 mod machine;
 mod peer;
+#[path = "../tests/support/program.rs"]
+mod program;
 mod rig;
+mod sources;
 mod stored;
 mod ticking;
 
@@ -52,6 +58,13 @@ async fn main() -> anyhow::Result<()> {
         if usual("memory") {
             stored::memory(100_000 / share).await?;
         }
+    }
+    if usual("sources") {
+        sources::files().await?;
+        sources::idle_feeds().await?;
+    }
+    if named("mail") {
+        sources::mail().await?;
     }
     if named("steady") {
         ticking::steady().await?;

@@ -8,7 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use axum::{Json, Router, routing::post, serve::ListenerExt};
+use axum::{
+    Json, Router,
+    routing::{get, post},
+    serve::ListenerExt,
+};
 use jiff::Timestamp;
 use serde_json::json;
 use tempfile::TempDir;
@@ -60,7 +64,11 @@ impl Mock {
             )
         };
         let empty_cloud = async || Json(json!({"events": [], "tools": [], "total": 0, "has_more": false}));
-        let router = Router::new().route("/v1/chat/completions", post(complete)).fallback(empty_cloud);
+        let entries =
+            String::from_iter((0..20).map(|n| format!("<item><guid>{n}</guid><title>Entry {n}</title></item>")));
+        let feed = async move || format!("<rss version=\"2.0\"><channel>{entries}</channel></rss>");
+        let router =
+            Router::new().route("/v1/chat/completions", post(complete)).route("/feed", get(feed)).fallback(empty_cloud);
         let socket = tokio::net::TcpSocket::new_v4()?;
         socket.bind("127.0.0.1:0".parse()?)?;
         let url = format!("http://{}", socket.local_addr()?);

@@ -16,18 +16,32 @@ pub fn catalog() -> Catalog {
             Kind::new("discord", sinks::discord::read),
             Kind::new("ntfy", sinks::ntfy::read),
         ],
-        hooks: vec![
+        hooks: [
             Kind::new("github", hooks::github::read),
             Kind::new("slack", hooks::slack::read),
             Kind::new("standard", hooks::standard::read),
             Kind::new("bearer", hooks::bearer::read),
+        ]
+        .into_iter()
+        .chain(hooks::vendors::kinds())
+        .collect(),
+        hook_schemes: vec![
+            Kind::new("hmac", hooks::schemes::read_hmac),
+            Kind::new("token", hooks::schemes::read_token),
         ],
         apis: vec![
             Kind::new("openai", models::chat::read),
             Kind::new("responses", models::responses::read),
             Kind::new("anthropic", models::anthropic::read),
         ],
-        sources: vec![Kind::new("cloud", sources::supyagent::read)],
+        sources: vec![
+            Kind::new("feed", sources::feed::read),
+            Kind::new("page", sources::page::read),
+            Kind::new("files", sources::files::read),
+            Kind::new("imap", sources::imap::read),
+            Kind::new("command", sources::command::read),
+        ],
+        implied_sources: vec![Kind::new("cloud", sources::supyagent::read)],
         workers: vec![Kind::new("command", workers::command::read)],
         tools: TOOLS.iter().map(|tool| tool.listed).chain(tickd_actors::built_in_tools()).collect(),
     }

@@ -29,9 +29,9 @@ mod server;
 pub use catalog::catalog;
 
 pub fn main() -> std::process::ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|word| word == sandbox::guard::WORD) {
-        sandbox::guard::main()
-    } else {
-        cli::main()
+    match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some(sandbox::guard::WORD) => sandbox::guard::main(),
+        Some(sandbox::pdf::WORD) => sandbox::pdf::main(),
+        _ => cli::main(),
     }
 }

@@ -20,6 +20,7 @@ mod models;
 mod replay;
 mod sandbox;
 mod secrets;
+mod sources;
 mod store;
 mod support;
 mod time;

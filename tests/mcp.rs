@@ -22,7 +22,7 @@ fn with_kit(mock: &Mock) -> Site {
 }
 
 /// A server whose one tool gives this result, or with `None` never answers.
-async fn over_http(greet: impl Fn(&Value) -> Option<Value> + Send + Sync + 'static) -> Mock {
+pub async fn over_http(greet: impl Fn(&Value) -> Option<Value> + Send + Sync + 'static) -> Mock {
     Mock::new(move |request| {
         let result = match request.body["method"].as_str() {
             None => return Answer::Raw(405, Vec::new(), String::new()),

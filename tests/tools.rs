@@ -85,7 +85,7 @@ async fn files_are_written_edited_read_and_listed() {
         (read("absent.txt"), FAILS, "absent.txt: No such file"),
         (read("new"), FAILS, "not a regular file"),
         (read("loop"), FAILS, "symbolic links"),
-        (read("picture.png"), FAILS, "not text"),
+        (read("program"), FAILS, "not text"),
         (call("read_file", json!({})), FAILS, "missing field `path`"),
         (read("long.txt"), WORKS, "line 1500\n\n[cut here; go on with start_line 1501]"),
         (call("read_file", json!({"path": "long.txt", "start_line": 1501})), WORKS, "line 1501\n"),
@@ -93,7 +93,7 @@ async fn files_are_written_edited_read_and_listed() {
     let mock = playing(&cases).await;
     let site = Site::new(&mock);
     site.agent("a", "").write("long.txt", (1..=2000).map(|n| format!("line {n:04}\n")).collect::<String>());
-    site.write("picture.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR");
+    site.write("program", b"\x7fELF\x02\x01\x01\0\0\0\0\0\0");
     symlink("loop", site.root.join("loop")).unwrap();
     assert_cases(&site.start().await.tick("a").await, &cases);
     assert_eq!(site.read("new/deep/a.txt"), "1 two\n");

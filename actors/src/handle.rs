@@ -85,6 +85,11 @@ impl Handle {
         self.0.runs.toolbox.outages()
     }
 
+    /// As `AGENT/SOURCE`. Like outages, these are no part of [`Handle::health`].
+    pub fn sources_down(&self, most: usize) -> Vec<String> {
+        self.0.sources_down.read(|all| all.iter().take(most).cloned().collect())
+    }
+
     /// What is wrong, if the store cannot write or a shared actor is down.
     pub async fn health(&self) -> Result<(), String> {
         if let Some(down) = self.shared_actors().iter().find(|actor| !actor.is_up()) {

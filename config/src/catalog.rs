@@ -11,10 +11,14 @@ pub struct Catalog {
     pub sinks: Vec<Kind>,
     /// Chosen by a hook's `verify`.
     pub hooks: Vec<Kind>,
+    /// Each looks for its own keys in a `verify` that is a map.
+    pub hook_schemes: Vec<Kind>,
     /// Chosen by a provider's `api`. The first is the default.
     pub apis: Vec<Kind>,
-    /// Each looks for its own keys in an agent's file.
+    /// Chosen by the key of its name, in an entry of an agent's `sources`.
     pub sources: Vec<Kind>,
+    /// Each looks for its own keys in an agent's file, and is a source under its own name.
+    pub implied_sources: Vec<Kind>,
     /// Likewise. An agent that has the keys of none is worked by its model.
     pub workers: Vec<Kind>,
     pub tools: Vec<BuiltInTool>,

@@ -13,6 +13,7 @@ mod read;
 mod schedule;
 mod secrets;
 mod settings;
+mod shaping;
 
 pub use agent::{
     budget::{Budget, Price},
@@ -22,6 +23,7 @@ pub use agent::{
     permissions::{Decision, Offer, Permissions},
     sandbox::{Enforcement, Sandbox},
     script::Script,
+    source::SourceSettings,
 };
 pub use catalog::{Adapter, BuiltInTool, Catalog, Kind};
 pub use hash::StableHash;
@@ -48,3 +50,4 @@ pub use settings::{
     connections::{HookSettings, McpServer, McpTransport},
     server::{Retention, ServerSettings, Settings},
 };
+pub use shaping::{Fields, Grouping, Shaping};

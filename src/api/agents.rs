@@ -9,6 +9,7 @@ use serde_json::Value;
 use tickd_actors::{
     Handle, Role,
     ledger::Page,
+    ports::sources_of,
     records::{Daemon, DaemonRequest, RequestError, Session, Status, Triggered},
     rules::slots,
 };
@@ -50,11 +51,13 @@ pub struct AgentView {
     pub schedule: Option<String>,
     /// What is enforced on its commands on this host.
     pub sandbox: Option<Level>,
+    /// The names of those that its file has under `sources`, or implies.
+    pub sources: Vec<String>,
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-fn agent_view(name: &str, entry: &AgentFile) -> AgentView {
+fn agent_view(workspace: &Workspace, name: &str, entry: &AgentFile) -> AgentView {
     let agent = entry.agent.as_deref();
     let model = agent.and_then(Agent::model).map(|options| &options.primary);
     let said =
@@ -69,6 +72,11 @@ fn agent_view(name: &str, entry: &AgentFile) -> AgentView {
         scripted: model.is_some_and(|model| model.is_scripted()),
         schedule: agent.and_then(|agent| Some(agent.schedule.timing.as_ref()?.text())),
         sandbox: agent.map(|agent| sandbox::level(&agent.sandbox)),
+        sources: agent
+            .into_iter()
+            .flat_map(|agent| sources_of(agent, workspace))
+            .map(|source| source.settings.name.clone())
+            .collect(),
         errors: said(true).chain(agent.and_then(|agent| sandbox::refusal(&agent.sandbox))).collect(),
         warnings: said(false).collect(),
     }
@@ -99,11 +107,19 @@ fn page<'a>(
     Ok((page, next))
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct Agents {
+pub struct Agents {
     agents: Vec<AgentView>,
     next_cursor: Option<String>,
+}
+
+impl Paged for Agents {
+    type Item = AgentView;
+
+    fn into_page(self) -> Page<AgentView> {
+        Page { records: self.agents, next: self.next_cursor }
+    }
 }
 
 /// List agents, with their load errors and warnings
@@ -115,7 +131,10 @@ async fn list_agents(
 ) -> Answer<Agents> {
     let workspace = handle.workspace();
     let (entries, next_cursor) = page(&workspace, &paging, search, |_| true)?;
-    Ok(Json(Agents { agents: entries.into_iter().map(|(name, entry)| agent_view(name, entry)).collect(), next_cursor }))
+    Ok(Json(Agents {
+        agents: entries.into_iter().map(|(name, entry)| agent_view(&workspace, name, entry)).collect(),
+        next_cursor,
+    }))
 }
 
 /// Show an agent
@@ -130,7 +149,7 @@ async fn get_agent(State(handle): Shared, Path(name): Path<String>) -> Answer<Ag
     let name = extract::known_name(&handle, &name).await?;
     let entry =
         workspace.entries.get(&name).ok_or(RequestError::NotFound(format!("the agent `{name}` has been removed")))?;
-    Ok(Json(agent_view(&name, entry)))
+    Ok(Json(agent_view(&workspace, &name, entry)))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -144,6 +163,8 @@ pub struct DaemonView {
     /// Its one-off times are all past.
     pub done: bool,
     pub running: bool,
+    /// Those that are open under `inbox.parallel`.
+    pub event_ticks: usize,
     pub queued: usize,
     pub backfill: Option<BackfillView>,
     pub schedule: Option<String>,
@@ -195,7 +216,8 @@ async fn daemon_view(handle: &Handle, agent: &Agent) -> Result<DaemonView, ApiEr
         parked,
         done: agent.schedule.is_one_off() && next_slot.is_none() && record.tick.is_none(),
         backfill: backfill_view(handle, agent, &record).await?,
-        running: record.tick.is_some(),
+        running: record.ticks().next().is_some(),
+        event_ticks: record.event_ticks.len(),
         queued: record.queue.len(),
         schedule: timing.map(|timing| timing.text()),
         schedule_in_words: agent.schedule.in_words(),
@@ -204,14 +226,14 @@ async fn daemon_view(handle: &Handle, agent: &Agent) -> Result<DaemonView, ApiEr
         next_tick_at: next_to_run
             .filter(|_| active && kept)
             .map(|slot| Time(slots::fire_time(&record, slot, agent.schedule.jitter))),
-        current_session: session(record.tick).await?,
+        current_session: session(record.ticks().next()).await?,
         last_session: session(record.last_session).await?,
         today: ledger.spent_today(name).await?.into(),
         pending_events: inbox.alive(),
         dead_events: inbox.dead,
         restarts: actor.map_or(0, |actor| actor.restarts),
         owner: record.owner.and_then(|id| Some(ownership.cluster().member(id)?.lease.name.clone())),
-        recent: record.recent,
+        recent: record.recent.clone(),
     })
 }
 

@@ -21,7 +21,9 @@ use utoipa::IntoParams;
 use super::ApiError;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
-/// A body that is too large is read this far, so that its sender gets the 413 and not a broken pipe.
+/// An event, and its attachments in base64.
+const MAX_EVENT_BODY_BYTES: usize = 35 << 20;
+/// A body that is too large is read this much further, so that its sender gets the 413 and not a broken pipe.
 const DRAINED_BYTES: usize = 16 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PAGE: usize = 1000;
@@ -32,13 +34,17 @@ pub fn invalid(message: impl ToString) -> ApiError {
 
 pub async fn limit_body(request: Request, next: Next) -> Result<Response, ApiError> {
     let (parts, body) = request.into_parts();
+    let is_an_event = parts.uri.path().starts_with("/agents/") && parts.uri.path().ends_with("/inbox");
+    let most = if is_an_event { MAX_EVENT_BODY_BYTES } else { MAX_BODY_BYTES };
     let mut chunks = body.into_data_stream();
     let mut kept = Vec::new();
     let mut total = 0;
     let read = async {
-        while let Some(chunk) = chunks.next().await.transpose().map_err(invalid)?.filter(|_| total <= DRAINED_BYTES) {
+        while let Some(chunk) =
+            chunks.next().await.transpose().map_err(invalid)?.filter(|_| total <= most + DRAINED_BYTES)
+        {
             total += chunk.len();
-            if total <= MAX_BODY_BYTES {
+            if total <= most {
                 kept.extend(chunk);
             }
         }
@@ -47,8 +53,8 @@ pub async fn limit_body(request: Request, next: Next) -> Result<Response, ApiErr
     tokio::time::timeout(BODY_TIMEOUT, read)
         .await
         .map_err(|_| ApiError(StatusCode::REQUEST_TIMEOUT, "the body took over 30 s to arrive".into()))??;
-    if total > MAX_BODY_BYTES {
-        return Err(RequestError::TooLarge("a request body holds at most 1 MiB".into()).into());
+    if total > most {
+        return Err(RequestError::TooLarge(format!("a request body holds at most {} MiB", most >> 20)).into());
     }
     Ok(next.run(Request::from_parts(parts, kept.into())).await)
 }

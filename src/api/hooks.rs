@@ -7,8 +7,13 @@ use axum::{
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
-use tickd_actors::records::RequestError;
+use tickd_actors::{
+    Handle,
+    records::{NewEvent, RequestError},
+    rules::shaping,
+};
 use utoipa_axum::routes;
+use uuid::Uuid;
 
 use super::{ApiError, Routes, Shared, accepted, extract::Path, inbox::EventId};
 use crate::hooks::{Hook, Incoming, Rejection};
@@ -42,7 +47,7 @@ async fn receive_hook(
         Ok(()) => {}
         Err(Rejection::UnusableSecret(fix)) => return Err(RequestError::Unavailable(fix.into()).into()),
         Err(Rejection::Unproven(why)) => {
-            tracing::warn!(agent = %hook.agent, "the hook {name} refused a request: {why}");
+            tracing::warn!(agent = %hook.agents.join(","), "the hook {name} refused a request: {why}");
             return Err(ApiError(StatusCode::UNAUTHORIZED, why.into()));
         }
     }
@@ -55,10 +60,10 @@ async fn receive_hook(
     // Before a summary is cut from it, so that the cut cannot leave half a secret.
     workspace.mask.json(&mut payload);
     let event = request.event(sender, payload);
-    let id = if hook.accepts(&event.kind, &event.payload) {
-        Some(handle.requests().accept_event(&hook.agent, event).await?)
+    let id = if shaping::accepts(&hook.shaping, &event) {
+        deliver(&handle, &hook.agents, shaping::shaped(&hook.shaping, &format!("hook {name}"), event)).await?
     } else {
-        tracing::debug!(agent = %hook.agent, "the filters of the hook {name} kept out: {}", event.summary);
+        tracing::debug!(agent = %hook.agents.join(","), "the filters of the hook {name} kept out: {}", event.summary);
         handle.metrics().drop_event(&name);
         None
     };
@@ -67,4 +72,16 @@ async fn receive_hook(
     } else {
         accepted(EventId { id, not_before: None }).into_response()
     })
+}
+
+/// Gives the id of the first agent's event. Every agent is tried, so that one's full inbox costs the others nothing.
+async fn deliver(handle: &Handle, agents: &[String], event: NewEvent) -> Result<Option<Uuid>, RequestError> {
+    let accepted = agents.iter().map(|agent| handle.requests().accept_event(agent, event.clone()));
+    let ids: Result<Vec<_>, _> = futures_util::future::join_all(accepted).await.into_iter().collect();
+    match ids {
+        Ok(ids) => Ok(ids.first().copied()),
+        // Senders try again after a 503, and some, such as Alertmanager, give up after a 429.
+        Err(RequestError::Full(why)) => Err(RequestError::Unavailable(why)),
+        Err(error) => Err(error),
+    }
 }

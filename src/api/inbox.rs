@@ -1,13 +1,14 @@
 //! Inboxes.
 
 use axum::{Json, extract::State, http::HeaderMap};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tickd_actors::{
     Handle,
     ledger::{EventAction, EventFilter, Page},
-    records::{Event, EventState, EventStatus, NewEvent},
+    records::{Attachment, Event, EventState, EventStatus, NewAttachment, NewEvent, RequestError},
 };
 use tickd_config::moment;
 use utoipa::{IntoParams, ToSchema};
@@ -39,6 +40,31 @@ struct Sent {
     /// It wakes the agent at this time, and no tick gets it before. RFC 3339, or a time in the agent's zone.
     #[serde(rename = "notBefore")]
     not_before: Option<String>,
+    attachments: Option<Vec<SentFile>>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct SentFile {
+    name: String,
+    /// In base64.
+    data: String,
+}
+
+async fn attachments_of(files: Vec<SentFile>) -> Result<Vec<NewAttachment>, RequestError> {
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let read = |SentFile { name, data }| {
+        let bytes = BASE64_STANDARD
+            .decode(data)
+            .map_err(|_| RequestError::Invalid("an attachment's `data` must be base64".into()))?;
+        NewAttachment::new(&name, &bytes).map_err(RequestError::TooLarge)
+    };
+    let all =
+        tokio::task::spawn_blocking(move || files.into_iter().take(Attachment::MAX_COUNT + 1).map(read).collect())
+            .await;
+    all.map_err(|panic| RequestError::Unavailable(panic.to_string()))?
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -72,6 +98,7 @@ async fn send_event(
     let coming = |text: String| moment::parse_coming(&text, &agent.schedule.zone, handle.ledger().now());
     let not_before = sent.not_before.map(coming).transpose().map_err(extract::invalid)?;
     let event = NewEvent {
+        attachments: attachments_of(sent.attachments.unwrap_or_default()).await?,
         not_before,
         kind: sent.kind.unwrap_or("message".into()),
         source: sent.source.unwrap_or("api".into()),
@@ -99,6 +126,9 @@ pub struct EventView {
     pub source: String,
     pub summary: String,
     pub payload: Value,
+    pub attachments: Vec<Attachment>,
+    /// How many events it stands for, which is more than 1 for the first of a group.
+    pub count: u64,
     pub status: EventStatus,
     pub attempts: u32,
     pub hops: u32,
@@ -118,6 +148,8 @@ impl From<Event> for EventView {
             status: event.status(),
             retry_at: if let EventState::Delayed { until } = event.state { Some(Time(until)) } else { None },
             session_id: if let EventState::Leased { session } = event.state { Some(session) } else { None },
+            count: event.gathered.map_or(1, |gathered| gathered.count),
+            attachments: event.attachments,
             id: event.id,
             agent: event.agent,
             kind: event.kind,

@@ -12,6 +12,7 @@ mod memory;
 mod observe;
 pub mod replies;
 mod sessions;
+mod sources;
 mod transcript;
 mod views;
 
@@ -104,6 +105,7 @@ fn routes() -> Routes {
         backfill::routes,
         sessions::routes,
         inbox::routes,
+        sources::routes,
         hooks::routes,
         alerts::routes,
         memory::routes,
@@ -146,6 +148,7 @@ pub fn router(handle: Handle, access: Option<Access>) -> Router {
         .method_not_allowed_fallback(async |method: Method| {
             ApiError(StatusCode::METHOD_NOT_ALLOWED, format!("this route does not take {method}"))
         })
+        .layer(axum::extract::DefaultBodyLimit::disable())
         .layer(middleware::from_fn(extract::limit_body));
     match access {
         Some(access) => router.layer(middleware::from_fn_with_state((handle, Arc::new(access)), access::check)),

@@ -75,6 +75,10 @@ struct Health {
     #[serde(rename = "mcpDown", skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     mcp_down: Vec<String>,
+    /// Likewise this server's sources, as AGENT/SOURCE; at most 100.
+    #[serde(rename = "sourcesDown", skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    sources_down: Vec<String>,
 }
 
 /// 200, or 503 when the store cannot write or a shared actor is down
@@ -82,7 +86,12 @@ struct Health {
 async fn health(State(handle): Shared) -> Answer<Health> {
     handle.health().await.map_err(RequestError::Unavailable)?;
     let mcp_down = handle.outages().into_iter().map(|outage| outage.server).collect();
-    Ok(Json(Health { status: "ok", version: env!("CARGO_PKG_VERSION"), mcp_down }))
+    Ok(Json(Health {
+        status: "ok",
+        version: env!("CARGO_PKG_VERSION"),
+        mcp_down,
+        sources_down: handle.sources_down(SHOWN),
+    }))
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

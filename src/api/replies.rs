@@ -1,7 +1,7 @@
 //! What the routes answer with. The commands read these too.
 
 pub use super::{
-    agents::{AgentView, DaemonView, Daemons, TriggerReply},
+    agents::{AgentView, Agents, DaemonView, Daemons, TriggerReply},
     alerts::{AlertView, Alerts, DeliveryView},
     backfill::{BackfillPlan, BackfillView},
     inbox::{EventId, EventView, Events, Purged},
@@ -9,6 +9,7 @@ pub use super::{
     memory::Notes,
     observe::{Overview, StreamEvent},
     sessions::{Recording, Sessions, Transcript},
+    sources::{SourceView, Sources},
     transcript::{Message, Speaker, messages},
     views::{Paged, SessionView, Spend, Time},
 };

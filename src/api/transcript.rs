@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tickd_actors::records::{Call, Entry, Printout, Stage, Step, Usage, short_id};
+use tickd_actors::records::{Attachment, Call, Entry, Printout, Stage, Step, Usage, short_id};
 use utoipa::ToSchema;
 
 use super::views::Time;
@@ -63,6 +63,9 @@ pub struct Message {
     pub duration_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub attachments: Vec<Attachment>,
     /// It is what a command has printed so far, or had when it was cut off. Its result takes its place.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
@@ -90,6 +93,7 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
             denial: None,
             duration_ms: None,
             usage: None,
+            attachments: Vec::new(),
             partial: false,
         };
         let shown = |call: &Call| ToolCall {
@@ -98,10 +102,13 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
             arguments: call.parsed().unwrap_or(call.arguments.as_str().into()),
         };
         let message = match &step.entry {
-            Entry::Prompt { system, context, instruction } => {
+            Entry::Prompt { system, context, instruction, attachments } => {
                 all.retain(|earlier| earlier.role != Speaker::System);
                 all.insert(0, plain(Speaker::System, system));
-                plain(Speaker::User, format!("{context}\n\n{instruction}").trim())
+                Message {
+                    attachments: attachments.clone(),
+                    ..plain(Speaker::User, format!("{context}\n\n{instruction}").trim())
+                }
             }
             Entry::Input { text } | Entry::Notice { text } => plain(Speaker::User, text),
             Entry::Reply(reply) => {
@@ -122,6 +129,7 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
                     tool_call_id,
                     is_error: Some(result.error),
                     denial: result.denial.clone(),
+                    attachments: result.attachments.clone(),
                     duration_ms,
                     ..plain(Speaker::Tool, &result.output)
                 }
@@ -149,6 +157,7 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
                 ..plain(Speaker::Note, &format!("Earlier turns were summarised for the model:\n{summary}"))
             },
             Entry::Compacted { .. } => plain(Speaker::Note, "Old tool output was dropped from the model's view."),
+            Entry::AttachmentsDropped { .. } => plain(Speaker::Note, "Attachments were dropped from the model's view."),
             Entry::ReasoningDropped => {
                 plain(Speaker::Note, "The model's earlier reasoning is no longer sent back to it.")
             }

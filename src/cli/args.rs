@@ -236,29 +236,10 @@ pub enum Operate {
         after_help = "Examples:\n  tickd send triage 'Disk full on db1'\n  curl -s https://example.com/feed.json | \
                       tickd send triage"
     )]
-    Send {
-        agent: String,
-        /// Without it, the payload is read from standard input
-        summary: Vec<String>,
-        /// The event's type
-        #[arg(long = "type", value_name = "TYPE")]
-        kind: Option<String>,
-        /// Where it comes from
-        #[arg(long, default_value = "cli")]
-        source: String,
-        /// JSON or text; - reads standard input
-        #[arg(long)]
-        payload: Option<String>,
-        /// An idempotency key: the same key again adds nothing
-        #[arg(long)]
-        key: Option<String>,
-        /// Wake the agent with it after this long, such as 20m
-        #[arg(long = "in", value_name = "DURATION", value_parser = tickd_config::duration::parse, conflicts_with = "at")]
-        after: Option<std::time::Duration>,
-        /// Wake the agent with it at this time, such as 09:00 or "2027-01-15 09:00", in the agent's zone
-        #[arg(long, value_name = "TIME")]
-        at: Option<String>,
-    },
+    Send(SendEvent),
+    /// Show each source's last look, last event and error
+    #[command(after_help = "Examples:\n  tickd sources\n  tickd sources triage")]
+    Sources { agent: Option<String> },
     /// List an inbox, or act on its events
     #[command(after_help = "Examples:\n  tickd inbox triage --status dead\n  tickd inbox triage retry 019b5c1e3fa2")]
     Inbox {
@@ -330,6 +311,34 @@ pub enum Operate {
     /// Write a backup of the store, with or without a running server
     #[command(after_help = "Example:\n  tickd backup monday.jsonl")]
     Backup { file: PathBuf },
+}
+
+#[derive(Args)]
+pub struct SendEvent {
+    pub agent: String,
+    /// Without it or an attachment, the payload is read from standard input
+    pub summary: Vec<String>,
+    /// The event's type
+    #[arg(long = "type", value_name = "TYPE")]
+    pub kind: Option<String>,
+    /// Where it comes from
+    #[arg(long, default_value = "cli")]
+    pub source: String,
+    /// JSON or text; - reads standard input
+    #[arg(long)]
+    pub payload: Option<String>,
+    /// An idempotency key: the same key again adds nothing
+    #[arg(long)]
+    pub key: Option<String>,
+    /// Wake the agent with it after this long, such as 20m
+    #[arg(long = "in", value_name = "DURATION", value_parser = tickd_config::duration::parse, conflicts_with = "at")]
+    pub after: Option<std::time::Duration>,
+    /// Wake the agent with it at this time, such as 09:00 or "2027-01-15 09:00", in the agent's zone
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+    /// A file for the model to see; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub attach: Vec<PathBuf>,
 }
 
 #[derive(Args)]

@@ -1,38 +1,31 @@
 //! The commands that act on a workspace through its API.
 
-use std::io::{IsTerminal, Read};
-
 use anyhow::{Context, Result, bail};
-use axum::http::Method;
-use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 use tickd_actors::{
     Role,
-    records::{Approval, Event, Verdict, short_id},
-    util::text,
+    records::{Approval, Verdict, short_id},
 };
 
 use super::{
     Exit, Global, Invocation, Running,
     args::{AlertsAction, InboxAction, Operate},
     backfill,
-    client::{self, Client, route},
+    client::{Client, route},
     lists, memory,
     output::done,
-    render, status, transfer, watch,
+    render, send, status, transfer, watch,
 };
 use crate::api::replies::{
-    AgentView, Alerts, Approvals, ChatReply, DaemonView, DeliveryView, EventId, EventView, Events, Purged, Sessions,
-    TaskId, Transcript, TriggerReply,
+    AgentView, Agents, Alerts, Approvals, ChatReply, DaemonView, DeliveryView, EventView, Events, Purged, Sessions,
+    Sources, TaskId, Transcript, TriggerReply,
 };
 
 pub async fn operate(global: &Global, mut command: Operate) -> Exit {
     // Before the store is opened, so that a slow pipe does not hold its lock.
-    if let Operate::Send { summary, payload, .. } = &mut command
-        && (payload.as_deref() == Some("-") || payload.is_none() && summary.is_empty())
-    {
-        *payload = Some(standard_input()?);
+    if let Operate::Send(event) = &mut command {
+        send::read_standard_input(event)?;
     }
     let invocation = Invocation::new(global, &Running::default())?;
     let role = match &command {
@@ -48,20 +41,6 @@ pub async fn operate(global: &Global, mut command: Operate) -> Exit {
     let outcome = dispatch(global, &client, command).await;
     client.close().await;
     outcome
-}
-
-fn standard_input() -> Result<String> {
-    if std::io::stdin().is_terminal() {
-        bail!("give the event's summary, or pipe its payload in");
-    }
-    let mut bytes = Vec::new();
-    std::io::stdin().take(Event::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > Event::MAX_BYTES || bytes.trim_ascii().is_empty() {
-        bail!("standard input must hold the event's payload, of up to 1 MiB");
-    }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.context("standard input is not UTF-8 text, and nothing was sent; send the file's path instead")?;
-    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 async fn post<T: DeserializeOwned>(client: &Client, segments: &[&str]) -> Result<T> {
@@ -98,29 +77,8 @@ async fn dispatch(global: &Global, client: &Client, command: Operate) -> Exit {
             lists::transcript(global, &client.get(&route(&["sessions", &id], &[])).await?)
         }
         Operate::Logs { agent, follow, page } => watch::logs(global, client, agent, follow, page.limit as usize).await,
-        Operate::Send { agent, summary, kind, source, payload, key, after, at } => {
-            let summary = if summary.is_empty() {
-                text::line(payload.as_deref().unwrap_or_default(), 120)
-            } else {
-                summary.join(" ")
-            };
-            let payload = payload.map(|text| serde_json::from_str(&text).unwrap_or(Value::String(text)));
-            let mut event = json!({"type": kind, "source": source, "summary": summary, "payload": payload});
-            if let Some(time) = after.map(|length| (Timestamp::now() + length).to_string()).or(at) {
-                event["notBefore"] = time.into();
-            }
-            let inbox = route(&["agents", &agent, "inbox"], &[]);
-            let sent: EventId =
-                client::read(client.open(Method::POST, &inbox, Some(event), key.as_deref()).await?).await?;
-            match sent.not_before {
-                Some(time) if time.0 < Timestamp::now() => {
-                    eprintln!("warning: {} has passed, so it is due now", time.0)
-                }
-                Some(time) => eprintln!("due {}", render::relative(time)),
-                None => {}
-            }
-            done(global, &sent, &sent.id.map(short_id).unwrap_or_default())
-        }
+        Operate::Send(event) => send::send(global, client, event).await,
+        Operate::Sources { agent } => sources(global, client, agent).await,
         Operate::Inbox { agent, status, kind, source, page, action: None } => {
             let query = [("status", status), ("type", kind), ("source", source), ("open", Some("true".into()))];
             let events = client.list::<Events>(&["agents", &agent, "inbox"], &query, page.limit as usize).await?;
@@ -159,6 +117,21 @@ async fn dispatch(global: &Global, client: &Client, command: Operate) -> Exit {
         }
         Operate::Backup { file } => transfer::backup(global, client, &file).await,
     }
+}
+
+async fn sources(global: &Global, client: &Client, agent: Option<String>) -> Exit {
+    let names = match agent {
+        Some(name) => vec![name],
+        None => {
+            let agents = client.list::<Agents>(&["agents"], &[], usize::MAX).await?;
+            agents.into_iter().filter(|agent| !agent.sources.is_empty()).map(|agent| agent.name).collect()
+        }
+    };
+    let mut all = Vec::new();
+    for name in names {
+        all.extend(client.get::<Sources>(&route(&["agents", &name, "sources"], &[])).await?.sources);
+    }
+    lists::sources(global, &all)
 }
 
 async fn act_on_inbox(global: &Global, client: &Client, agent: &str, action: InboxAction) -> Exit {

@@ -7,7 +7,7 @@ use super::{
     output::{done, list},
     render::{self, brief, brief_if_any, relative, text},
 };
-use crate::api::replies::{AlertView, DeliveryView, EventView, SessionView, Time, Transcript};
+use crate::api::replies::{AlertView, DeliveryView, EventView, SessionView, SourceView, Time, Transcript};
 
 pub fn sessions(global: &Global, sessions: &[SessionView]) -> Exit {
     let header = ["ID", "AGENT", "STATUS", "TRIGGER", "WHEN", "TOOK", "SPENT", "OUTCOME"];
@@ -78,8 +78,24 @@ pub fn events(global: &Global, events: &[EventView]) -> Exit {
             brief(&event.kind, 30),
             brief(&event.source, 30),
             event.attempts.to_string(),
-            brief(&event.summary, 60),
+            brief(&event.summary, 60)
+                + &if event.count > 1 { format!(" (and {} more)", event.count - 1) } else { String::new() },
             brief_if_any(&event.error, 60),
+        ]
+    })
+}
+
+pub fn sources(global: &Global, sources: &[SourceView]) -> Exit {
+    let header = ["AGENT", "SOURCE", "KIND", "EVERY", "LAST LOOK", "LAST EVENT", "ERROR"];
+    list(global, "sources", sources, &header, |source| {
+        vec![
+            text(&source.agent),
+            text(&source.name),
+            source.kind.clone(),
+            source.every.clone(),
+            relative(source.last_look_at),
+            relative(source.last_event_at),
+            brief_if_any(&source.error, 200),
         ]
     })
 }

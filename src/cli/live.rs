@@ -12,12 +12,17 @@ use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tickd_actors::{
     call_model,
-    ports::{Definition, Effect, Intake, Item, Message, Request, sink_named, sources_of},
+    ports::{
+        AgentSource, Batch, CallContext, Definition, Effect, Host, Intake, Message, Occasion, Request, Source,
+        sink_named, sources_of,
+    },
     records::{Stop, Usage},
 };
 use tickd_config::{Agent, ModelOptions, ModelRef, Workspace, duration};
+use uuid::Uuid;
 
 use crate::{models::Models, sandbox::LocalHost, tools::mcp};
 
@@ -38,11 +43,45 @@ pub struct Probe {
 type Found = Result<String, String>;
 
 /// Takes nothing, and so leaves a source's items where they are.
-struct Glance;
+struct Glance {
+    host: LocalHost,
+    context: CallContext,
+}
+
+impl Glance {
+    async fn at(mut self, source: &dyn Source) -> Found {
+        if source.may_consume() {
+            return Ok("it was not run, because what it prints would be lost".into());
+        }
+        let looked = source.look(&mut self).await;
+        self.host.release(self.context.scope).await;
+        looked.map(|()| "it can be read".into())
+    }
+}
 
 #[async_trait]
 impl Intake for Glance {
-    async fn take(&mut self, _: Vec<Item>) -> Result<ControlFlow<()>, String> {
+    fn host(&self) -> &dyn Host {
+        &self.host
+    }
+
+    fn context(&self) -> CallContext {
+        self.context.clone()
+    }
+
+    fn cursor(&self) -> &Value {
+        &Value::Null
+    }
+
+    async fn knows(&self, _: &str) -> Result<bool, String> {
+        Ok(false)
+    }
+
+    async fn caught_up(&mut self) -> Result<Option<Duration>, String> {
+        Ok(None)
+    }
+
+    async fn take(&mut self, _: Batch) -> Result<ControlFlow<()>, String> {
         Ok(ControlFlow::Break(()))
     }
 }
@@ -59,7 +98,8 @@ impl Definition for Confirm {
 
 pub async fn probe_all(workspace: &Arc<Workspace>, private: Vec<PathBuf>) -> Vec<Probe> {
     let models = Models::default();
-    let servers = mcp::Servers::new(LocalHost::new(private));
+    let host = LocalHost::new(private);
+    let servers = mcp::Servers::new(host.clone());
     let mut probes = Vec::new();
     for (agent, options, model) in distinct_calls(workspace) {
         probes.push(timed("model", model.to_string(), try_model(&models, workspace, agent, options, model)));
@@ -68,10 +108,18 @@ pub async fn probe_all(workspace: &Arc<Workspace>, private: Vec<PathBuf>) -> Vec
         let listed = servers.tools(workspace, name).map(|tools| Ok(format!("it offers {} tools", tools?.len())));
         probes.push(timed("mcp", name.clone(), listed));
     }
-    let sources: BTreeMap<_, _> = workspace.agents().flat_map(|agent| sources_of(agent, workspace)).collect();
-    for (name, source) in sources {
-        let look = async { source.look(workspace, &mut Glance).await.map(|()| "it can be read".into()) };
-        probes.push(timed("source", name.into(), look));
+    let mut sources = BTreeMap::new();
+    for agent in workspace.agents() {
+        for AgentSource { settings, port } in sources_of(agent, workspace) {
+            // All agents share the one inbox elsewhere.
+            let name =
+                if port.is_an_inbox() { settings.name.clone() } else { format!("{}/{}", agent.name, settings.name) };
+            sources.insert(name, (agent, port));
+        }
+    }
+    for (name, (agent, source)) in sources {
+        let context = CallContext::new(workspace.clone(), agent, Uuid::now_v7(), Occasion::default());
+        probes.push(timed("source", name, Glance { host: host.clone(), context }.at(source)));
     }
     for name in workspace.settings.sinks.keys() {
         probes.extend(sink_named(workspace, name).map(|sink| timed("sink", name.clone(), sink.reach())));

@@ -22,6 +22,7 @@ mod next;
 mod output;
 mod render;
 mod replay;
+mod send;
 mod serve;
 mod setup;
 mod status;

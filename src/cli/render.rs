@@ -146,6 +146,9 @@ pub fn message(message: &Message) -> String {
     for line in text(&message.content).lines() {
         shown += &format!("\n  {line}");
     }
+    for file in &message.attachments {
+        shown += &format!("\n  + {} ({}, {} bytes) {}", text(&file.name), file.media_type, file.bytes, file.id);
+    }
     for call in &message.tool_calls {
         shown += &format!("\n  -> {} {}", text(&call.name), plain(&call.arguments));
     }

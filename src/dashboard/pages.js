@@ -187,8 +187,9 @@ export async function agent(get, query, name) {
     path(["agents", name, "inbox"], { status: "dead", limit: 20 }),
     path(["memory"], { agent: name, q: query.q, limit: 20 }),
     path(["alerts"], { agent: name, open: true }),
+    path(["agents", name, "sources"]),
   ];
-  const [daemon, page, pending, dead, memory, alerts] = await Promise.all(routes.map(get));
+  const [daemon, page, pending, dead, memory, alerts, { sources }] = await Promise.all(routes.map(get));
   /** @type {Data[]} */
   const history = [...page.sessions].reverse();
   const ran = history.filter((session) => session.startedAt && session.finishedAt && session.status !== "idle");
@@ -235,6 +236,15 @@ export async function agent(get, query, name) {
       ),
     sessionTable(page.sessions, false),
     pager(["agents", name], query, page.nextCursor),
+    sources.length > 0 && [
+      h("h2", "Sources"),
+      table(sources, "", {
+        Source: (source) => [source.name, h("small", `${source.kind}, every ${source.every}`)],
+        "Last look": (source) => when(source.lastLookAt),
+        "Last event": (source) => when(source.lastEventAt),
+        Error: (source) => source.error,
+      }),
+    ],
     h("h2", `Inbox (${daemon.pendingEvents})`),
     table(pending.events, "Nothing is waiting.", {
       ...eventColumns,

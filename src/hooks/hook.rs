@@ -68,8 +68,11 @@ impl<'a> Incoming<'a> {
     /// A header that holds Unix seconds, if they are close to now.
     pub fn fresh_time(&self, name: &str) -> Option<&'a str> {
         let written = self.header(name)?;
-        let distance = written.parse::<i64>().ok()?.abs_diff(self.now.as_second());
-        (distance <= TOLERANCE_SECONDS).then_some(written)
+        self.is_fresh(written.parse().ok()?).then_some(written)
+    }
+
+    pub fn is_fresh(&self, unix_seconds: i64) -> bool {
+        unix_seconds.abs_diff(self.now.as_second()) <= TOLERANCE_SECONDS
     }
 
     pub fn hex_header(&self, name: &str, prefix: &str) -> Option<Vec<u8>> {
@@ -130,7 +133,18 @@ pub fn first<'a>(payload: &'a Value, pointers: &[&str]) -> Option<&'a str> {
 /// For a sender whose fields are not known: by the names that most use.
 pub fn guess<'a>(request: &Incoming<'a>, payload: &'a Value) -> Description<'a> {
     let id = request.header("webhook-id").or(request.header("idempotency-key"));
-    let summaries = ["/summary", "/title", "/subject", "/message", "/text", "/data/title", "/data/subject", ""];
+    let summaries = [
+        "/summary",
+        "/title",
+        "/subject",
+        "/message",
+        "/text",
+        "/data/title",
+        "/data/subject",
+        "/commonAnnotations/summary",
+        "/commonLabels/alertname",
+        "",
+    ];
     Description {
         kind: first(payload, &["/type", "/event"]),
         source: request.hook,

@@ -3,7 +3,9 @@
 pub mod bearer;
 pub mod github;
 mod hook;
+pub mod schemes;
 pub mod slack;
 pub mod standard;
+pub mod vendors;
 
 pub use hook::{Hook, Incoming, Rejection};

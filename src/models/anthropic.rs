@@ -160,6 +160,10 @@ fn messages(turns: Vec<Turn<'_>>) -> Vec<Message> {
     for turn in turns {
         let (role, content) = match turn {
             Turn::User(text) => ("user", vec![json!({"type": "text", "text": text})]),
+            Turn::Media(media) => {
+                let source = json!({"type": "base64", "media_type": media.about.media_type, "data": media.base64});
+                ("user", vec![json!({"type": if media.is_pdf() { "document" } else { "image" }, "source": source})])
+            }
             Turn::Result { id, output, error } => {
                 ("user", vec![json!({"type": "tool_result", "tool_use_id": id, "content": output, "is_error": error})])
             }

@@ -66,7 +66,7 @@ impl Model for Models {
         if plan.habits != habits
             && let Ok(mut all) = self.learnt.lock()
         {
-            all.insert(subject, plan.habits.without(Habit::CrowdedWindow));
+            all.insert(subject, plan.habits.without(Habit::CrowdedWindow).without(Habit::RefusesMedia));
         }
         Ok(reply)
     }

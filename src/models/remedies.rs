@@ -14,6 +14,7 @@ const REMEDIES: &[(&[&str], Habit)] = &[
     (&["encrypted content is not supported", "reasoning.encrypted_content"], Habit::NoEncryptedReasoning),
     (&["adaptive thinking is not supported", "'adaptive'"], Habit::ThinkingBudget),
     (&["response_format", "text.format", "output_config", "output format", "schema"], Habit::NoSchema),
+    (&["image", "pdf", "document", "file", "media", "multimodal", "too large"], Habit::RefusesMedia),
     (&["temperature"], Habit::NoTemperature),
     (&["max_tokens", "max_completion_tokens"], Habit::NewLimitName),
     (&["max_tokens", "max_completion_tokens"], Habit::OldLimitName),

@@ -116,6 +116,13 @@ impl Wire for Responses {
 fn input_items(turn: Turn<'_>) -> Vec<Value> {
     match turn {
         Turn::User(text) => vec![json!({"role": "user", "content": text})],
+        Turn::Media(media) => {
+            let part = match media.is_pdf() {
+                true => json!({"type": "input_file", "filename": media.file_name(), "file_data": media.url()}),
+                false => json!({"type": "input_image", "image_url": media.url(), "detail": "auto"}),
+            };
+            vec![json!({"role": "user", "content": [part]})]
+        }
         Turn::Own(raw) => items(&raw["output"]).to_vec(),
         Turn::Result { id, output, .. } => {
             vec![json!({"type": "function_call_output", "call_id": id, "output": output})]

@@ -37,6 +37,7 @@ pub fn check_prompt_was_read(plan: &Plan<'_>, reply: &Reply) -> Result<(), Model
         Message::User(text) => text.as_ref(),
         Message::Assistant(reply) => reply.text.as_str(),
         Message::Result { output, .. } => output,
+        Message::Attached(_) => "",
     });
     let sent: u64 = texts.chain([plan.request.system]).map(fewest_tokens).sum();
     if read >= sent {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tickd_actors::{
     ports::{Message, ModelError, Request, ToolSpec},
-    records::{Call, Reason, Reply, Usage},
+    records::{Attachment, Call, MediaType, Reason, Reply, Usage},
 };
 use tickd_config::{Habit, Habits, Provider, Reasoning};
 use uuid::Uuid;
@@ -52,6 +52,8 @@ pub struct Plan<'a> {
 /// A message as a format needs it.
 pub enum Turn<'a> {
     User(&'a str),
+    /// From the user's side, after a `User` that says what it is.
+    Media(Media<'a>),
     /// A reply of this very model, as it came, signed reasoning and all.
     Own(&'a Value),
     /// A reply without its reasoning, which means nothing to another model and may be refused.
@@ -64,6 +66,27 @@ pub enum Turn<'a> {
         output: &'a str,
         error: bool,
     },
+}
+
+#[derive(Clone, Copy)]
+pub struct Media<'a> {
+    pub about: &'a Attachment,
+    pub base64: &'a str,
+}
+
+impl Media<'_> {
+    pub fn is_pdf(self) -> bool {
+        self.about.media_type == MediaType::Pdf
+    }
+
+    pub fn url(self) -> String {
+        format!("data:{};base64,{}", self.about.media_type, self.base64)
+    }
+
+    /// Providers go by its ending, and its own name is a stranger's text.
+    pub fn file_name(self) -> String {
+        format!("{}.pdf", self.about.id)
+    }
 }
 
 pub struct RetoldCall<'a> {
@@ -115,14 +138,25 @@ impl<'a> Plan<'a> {
         let model = self.request.model.to_string();
         let mut turns = Vec::new();
         let mut replies = 0;
+        let mut shown = self.request.shown.iter();
         let mut open_ids = Vec::new().into_iter();
         for (index, message) in self.request.messages.iter().enumerate() {
+            let is_the_users = matches!(message, Message::User(_) | Message::Attached(_));
+            if is_the_users && self.has(Habit::ReplyAfterResults) && matches!(turns.last(), Some(Turn::Result { .. })) {
+                turns.push(Turn::Retold { text: "Noted.", calls: Vec::new() });
+            }
             let turn = match message {
-                Message::User(text) => {
-                    if self.has(Habit::ReplyAfterResults) && matches!(turns.last(), Some(Turn::Result { .. })) {
-                        turns.push(Turn::Retold { text: "Noted.", calls: Vec::new() });
+                Message::User(text) => Turn::User(text),
+                Message::Attached(about) => {
+                    let Some(shown) = shown.next() else { continue };
+                    turns.push(Turn::User(&shown.text));
+                    match &shown.base64 {
+                        Some(_) if self.has(Habit::RefusesMedia) => {
+                            Turn::User("It is not shown: your provider refused it.")
+                        }
+                        Some(base64) => Turn::Media(Media { about, base64 }),
+                        None => continue,
                     }
-                    Turn::User(text)
                 }
                 Message::Result { output, error, .. } => {
                     Turn::Result { id: open_ids.next().unwrap_or_default(), output, error: *error }

@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use tickd_actors::ports::sources_of;
 use tickd_config::{McpTransport, Problem, Sandbox, Severity, Workspace};
 
 use super::paths::{Access, Paths, real_path};
@@ -131,8 +132,8 @@ fn crowded<'a>(root: &Path, files: impl Iterator<Item = &'a PathBuf>) -> Vec<Pat
     crowded
 }
 
-/// The programs and scripts that custom tools and MCP servers run. Whoever could rewrite one would get its secrets,
-/// and an MCP server runs outside the sandbox.
+/// The programs and scripts that custom tools, sources and MCP servers run. Whoever could rewrite one would get its
+/// secrets, and an MCP server runs outside the sandbox.
 fn tool_scripts(workspace: &Workspace) -> impl Iterator<Item = String> {
     let custom = workspace
         .agents()
@@ -142,7 +143,15 @@ fn tool_scripts(workspace: &Workspace) -> impl Iterator<Item = String> {
         McpTransport::Stdio { argv, .. } => Some(argv.clone()),
         McpTransport::Http { .. } => None,
     });
-    custom.chain(servers).flat_map(|argv| code_in(&argv))
+    let sources =
+        workspace.agents().flat_map(|agent| sources_of(agent, workspace)).filter_map(|source| source.port.command());
+    // A shell line is also read as the words that it holds.
+    let sources = sources.flat_map(|command| [command.argv.clone(), words_of(command.argv.last())]);
+    custom.chain(servers).chain(sources).flat_map(|argv| code_in(&argv))
+}
+
+fn words_of(line: Option<&String>) -> Vec<String> {
+    line.into_iter().flat_map(|line| line.split_whitespace()).map(String::from).collect()
 }
 
 /// The words of a command that may name code: its program, what follows an interpreter, and what ends like a script.

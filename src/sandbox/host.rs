@@ -9,6 +9,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use rustix::fs::OFlags;
 use tickd_actors::{
     ports::{CallContext, Command, CommandExit, Host, Output},
     util::watched::Watched,
@@ -26,10 +27,12 @@ use super::{
     capture::Streams,
     confinement,
     environment::environment,
+    files,
     guard::{self, Input},
     guarded::Guarded,
     launch::{Launch, Started},
-    paths::Paths,
+    paths::{Access, Paths},
+    pdf,
     placeholders::{self, Placeholders},
     scratch::{self, Locked, Scratch},
     supervise::supervise,
@@ -207,6 +210,24 @@ impl Host for LocalHost {
             read => read.map(Some),
         });
         tokio::time::timeout(READ_TIMEOUT, read).await?
+    }
+
+    async fn read_as(&self, context: &CallContext, path: &Path, most: usize) -> io::Result<Vec<u8>> {
+        let host = self.clone();
+        let context = context.clone();
+        let path = path.to_owned();
+        let read = blocking(move || {
+            let real =
+                host.paths(&context).check(&path, Access::Read).map_err(|denial| io::Error::other(denial.text))?;
+            let mut bytes = Vec::new();
+            io::Read::read_to_end(&mut io::Read::take(files::open(&real, OFlags::RDONLY)?, most as u64), &mut bytes)?;
+            Ok(bytes)
+        });
+        tokio::time::timeout(READ_TIMEOUT, read).await?
+    }
+
+    async fn text_of_pdf(&self, pdf: Vec<u8>) -> io::Result<String> {
+        pdf::text_of(pdf).await
     }
 
     async fn run(&self, context: &CallContext, command: Command) -> Output {

@@ -10,6 +10,7 @@ mod guarded;
 mod host;
 mod launch;
 pub mod paths;
+pub mod pdf;
 pub mod placeholders;
 mod scratch;
 mod supervise;

@@ -155,7 +155,7 @@ impl Paths {
     }
 
     /// The real path, if the agent has this access to it.
-    pub fn check(&self, path: &str, needed: Access) -> Result<PathBuf, ToolOutput> {
+    pub fn check(&self, path: impl AsRef<Path>, needed: Access) -> Result<PathBuf, ToolOutput> {
         let real = self.real(path)?;
         if self.access(&real) >= needed {
             return Ok(real);

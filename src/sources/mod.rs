@@ -1,3 +1,10 @@
-//! Sources: what tickd looks at for an agent, and makes events of.
+//! What tickd looks at for its agents.
 
+pub mod command;
+pub mod feed;
+mod fetch;
+pub mod files;
+pub mod imap;
+pub mod page;
+mod shared;
 pub mod supyagent;

@@ -1,10 +1,12 @@
 //! supyagent's cloud inbox.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use reqwest::{Method, RequestBuilder, Url};
 use serde_json::Value;
-use tickd_actors::ports::{Intake, Item, SinkError, Source};
+use tickd_actors::ports::{Batch, Intake, Item, SinkError, Source};
 use tickd_config::{Agent, Section, Workspace};
 
 use crate::net;
@@ -41,9 +43,11 @@ fn item(remote: &Value) -> Option<Item> {
     Some(Item {
         id: text(&["id"]).or(remote["id"].as_number().map(ToString::to_string))?,
         kind: text(&["event_type", "type"]).unwrap_or("unknown".into()),
-        source: text(&["provider", "service"]).unwrap_or("cloud".into()),
+        source: text(&["provider", "service"]),
         summary: text(&["summary"]).unwrap_or_default(),
         payload: remote.get("data").filter(|data| !data.is_null()).unwrap_or(&remote["payload"]).clone(),
+        received_at: received(remote),
+        ..Item::default()
     })
 }
 
@@ -68,19 +72,28 @@ async fn unread(workspace: &Workspace, offset: usize) -> Result<Page, String> {
 
 #[async_trait]
 impl Source for CloudInbox {
-    fn serves(&self, agent: &Agent, workspace: &Workspace) -> bool {
-        let by_default = !agent.veil && agent.model().is_some();
-        self.enabled.unwrap_or(by_default) && agent.daemon && workspace.secrets.get(KEY).is_some()
+    fn usual_pause(&self) -> Duration {
+        Duration::from_secs(60)
     }
 
-    async fn look(&self, workspace: &Workspace, intake: &mut dyn Intake) -> Result<(), String> {
+    fn is_an_inbox(&self) -> bool {
+        true
+    }
+
+    fn serves(&self, agent: &Agent, workspace: &Workspace) -> bool {
+        let by_default = !agent.veil && agent.model().is_some();
+        self.enabled.unwrap_or(by_default) && workspace.secrets.get(KEY).is_some()
+    }
+
+    async fn look(&self, intake: &mut dyn Intake) -> Result<(), String> {
+        let workspace = &intake.context().workspace;
         let mut offset = 0;
         loop {
             let page =
                 unread(workspace, offset).await.map_err(|why| format!("the cloud inbox cannot be read: {why}"))?;
             let is_last = !page.has_more || page.items.is_empty();
             offset += page.items.len();
-            if intake.take(page.items).await?.is_break() || is_last {
+            if intake.take(Batch { items: page.items, ..Batch::default() }).await?.is_break() || is_last {
                 return Ok(());
             }
         }

@@ -23,13 +23,15 @@ pub(super) const DRAFT_PREFIX: &str = ".tickd-backup";
 const TRANSIENT: [Kind; 3] = [Kind::Lease, Kind::Definitions, Kind::ForwardedRequest];
 /// Present while a restore is under way, so that one which was cut off is not taken for a whole store.
 const RESTORING: &str = "restoring";
+/// Few, because a record may be a whole attachment.
+const IN_FLIGHT: usize = 8;
 /// A backup holds a snapshot, and the store cannot reuse its room meanwhile.
 const LONGEST_STALL: Duration = Duration::from_secs(30);
 
 /// Lines of a backup, as of one instant. If the store fails, they end without the trailer.
 /// `place` is held for as long as the snapshot is.
 pub fn write(store: Arc<dyn Store>, place: impl Send + 'static) -> mpsc::Receiver<String> {
-    let (lines, out) = mpsc::channel(64);
+    let (lines, out) = mpsc::channel(IN_FLIGHT);
     tokio::spawn(async move {
         let _place = place;
         send_lines(&*store, lines).await
@@ -39,7 +41,7 @@ pub fn write(store: Arc<dyn Store>, place: impl Send + 'static) -> mpsc::Receive
 
 async fn send_lines(store: &dyn Store, lines: mpsc::Sender<String>) -> Result<()> {
     let send = |line| lines.send_timeout(line, LONGEST_STALL);
-    let (records, mut exported) = mpsc::channel(64);
+    let (records, mut exported) = mpsc::channel(IN_FLIGHT);
     let export = async { Ok(store.export(records).await?) };
     let format = async {
         let mut count = 0u64;
@@ -115,7 +117,7 @@ fn cannot_write(path: &Path) -> String {
 
 pub async fn save(store: &dyn Store, path: &Path) -> Result<()> {
     let mut draft = Draft::new(path)?;
-    let (lines, mut sent) = mpsc::channel::<String>(64);
+    let (lines, mut sent) = mpsc::channel::<String>(IN_FLIGHT);
     let copy = async {
         while let Some(line) = sent.recv().await {
             draft.add(line.as_bytes())?;

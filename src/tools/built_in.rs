@@ -12,7 +12,7 @@ use crate::sandbox::{
     paths::{Access, Paths},
 };
 
-/// The text of a call that went well, or the whole output of any other.
+/// The text of a call that went well and has nothing else to give, or the whole output of any other.
 pub type Done = Result<String, ToolOutput>;
 
 #[async_trait]
@@ -43,7 +43,7 @@ impl Surroundings<'_> {
         let output = self.host.run(self.context, Command { timeout, ..command }).await;
         let error = output.exit != CommandExit::Code(0);
         if error || output.denial.is_some() {
-            return Err(ToolOutput { text: output.report(), error, denial: output.denial });
+            return Err(ToolOutput { text: output.report(), error, denial: output.denial, attachments: Vec::new() });
         }
         Ok(output.report())
     }

@@ -10,7 +10,10 @@ use async_trait::async_trait;
 use rustix::fs::OFlags;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tickd_actors::ports::{Definition, Effect, ToolOutput, lenient};
+use tickd_actors::{
+    ports::{Definition, Effect, ToolOutput, lenient},
+    records::{Attachment, MediaType},
+};
 
 use super::built_in::{BuiltIn, Done, Surroundings, is_binary};
 use crate::sandbox::{
@@ -34,7 +37,7 @@ impl Definition for ReadFile {
     const NAME: &str = "read_file";
     const GROUP: &str = "files";
     const EFFECT: Effect = Effect::Read;
-    const DESCRIPTION: &str = "Read a text file.";
+    const DESCRIPTION: &str = "Read a text file, image or PDF.";
 }
 
 #[async_trait]
@@ -52,6 +55,11 @@ impl ReadFile {
     fn run(self, paths: &Paths) -> Done {
         let Self { path, start_line } = self;
         let mut reader = BufReader::new(open(&paths.check(&path, Access::Read)?, OFlags::RDONLY)?);
+        if MediaType::of(reader.fill_buf()?).is_visual() {
+            let mut bytes = Vec::new();
+            reader.take(Attachment::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+            return Err(ToolOutput::showing(&path, &bytes));
+        }
         if is_binary(reader.fill_buf()?) {
             return Err(ToolOutput::error(format!("{path} is not text.")));
         }

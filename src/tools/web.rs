@@ -2,18 +2,19 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, Read},
     net::SocketAddr,
     time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
-use encoding_rs::{Encoding, UTF_8};
 use reqwest::{Method, Response, Url, header};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use tickd_actors::ports::{Definition, Effect, ToolOutput};
+use tickd_actors::{
+    ports::{Definition, Effect, ToolOutput},
+    records::{Attachment, MediaType},
+};
 
 use super::built_in::{BuiltIn, Done, Surroundings, is_binary};
 use crate::net;
@@ -31,7 +32,7 @@ impl Definition for WebFetch {
     const NAME: &str = "web_fetch";
     const GROUP: &str = "web";
     const EFFECT: Effect = Effect::Read;
-    const DESCRIPTION: &str = "Get a web page as text.";
+    const DESCRIPTION: &str = "Get a web page as text, or an image or PDF.";
 }
 
 #[async_trait]
@@ -160,51 +161,30 @@ async fn send(mut given: HttpRequest, private_hosts: &[String]) -> Result<Respon
     Err(ToolOutput::error(format!("More than {MAX_REDIRECTS} redirects.")))
 }
 
-/// Parsing takes quadratic time on deep nesting, and its thread cannot be cancelled, so its input is cut off instead.
-struct Until<'a>(&'a [u8], Instant);
-
-impl Read for Until<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if Instant::now() < self.1 { self.0.read(buffer) } else { Err(io::ErrorKind::TimedOut.into()) }
-    }
-}
-
-/// From a `Content-Type`, or from a `<meta>` tag.
-fn charset_in(text: &str) -> Option<&'static Encoding> {
-    let text = text.to_ascii_lowercase();
-    let value = text.split_once("charset=")?.1.trim_start_matches(['"', '\'', ' ']);
-    Encoding::for_label(value.split(['"', '\'', ';', ' ', '>', '/']).next()?.as_bytes())
-}
-
-fn decode(bytes: &[u8], content_type: &str) -> String {
-    let head = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]);
-    let in_page = head.split('<').filter(|tag| tag.to_ascii_lowercase().starts_with("meta")).find_map(charset_in);
-    let declared = charset_in(content_type).or(in_page.filter(|_| content_type.contains("html")));
-    declared.unwrap_or(UTF_8).decode(bytes).0.into()
-}
-
-fn readable(text: String, is_html: bool, deadline: Instant) -> String {
-    if !is_html {
-        return text;
-    }
-    let plain = html2text::config::plain().allow_width_overflow().raw_mode(true);
-    plain.string_from_read(Until(text.as_bytes(), deadline), 10_000).unwrap_or_else(|error| error.to_string())
-}
-
 async fn fetch(request: HttpRequest, shown: Shown, private_hosts: &[String]) -> Done {
     let response = send(request, private_hosts).await?;
     let status = response.status();
     let content_type = response.headers().get(header::CONTENT_TYPE);
     let content_type = content_type.and_then(|kind| kind.to_str().ok()).unwrap_or_default().to_ascii_lowercase();
-    let (bytes, cut) = net::body(response, MAX_BYTES).await.map_err(failed)?;
+    let name = response.url().path().to_owned();
+    let may_be_a_file = shown == Shown::AsPage && status.is_success() && !content_type.starts_with("text/");
+    let (mut bytes, _) =
+        net::body(response, 1 + if may_be_a_file { Attachment::MAX_BYTES } else { MAX_BYTES }).await.map_err(failed)?;
+    let cut = bytes.len() > MAX_BYTES;
     let readable = move || {
-        let text = decode(&bytes, &content_type);
-        if is_binary(text.as_bytes()) {
-            return format!("[{} bytes that are not text]", bytes.len());
+        if may_be_a_file && MediaType::of(&bytes).is_visual() {
+            return Err(ToolOutput::showing(&name, &bytes));
         }
-        readable(text, shown == Shown::AsPage && content_type.contains("html"), Instant::now() + TIMEOUT)
+        bytes.truncate(MAX_BYTES);
+        let text = net::decode(&bytes, &content_type);
+        if is_binary(text.as_bytes()) {
+            return Ok(format!("[{} bytes that are not text]", bytes.len()));
+        }
+        let is_html = shown == Shown::AsPage && content_type.contains("html");
+        Ok(if is_html { net::text_of_html(&text, Instant::now() + TIMEOUT) } else { text })
     };
-    let mut text = tokio::task::spawn_blocking(readable).await.map_err(|error| ToolOutput::error(error.to_string()))?;
+    let mut text =
+        tokio::task::spawn_blocking(readable).await.map_err(|error| ToolOutput::error(error.to_string()))??;
     if shown == Shown::AsItCame || !status.is_success() {
         text.insert_str(0, &format!("HTTP {status}\n"));
     }
@@ -216,23 +196,4 @@ async fn fetch(request: HttpRequest, shown: Shown, private_hosts: &[String]) -> 
 
 async fn in_time<T>(work: impl Future<Output = Result<T, ToolOutput>>) -> Result<T, ToolOutput> {
     tokio::time::timeout(TIMEOUT, work).await.map_err(|_| ToolOutput::error("No complete answer in 30 seconds."))?
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_page_is_decoded_as_it_declares() {
-        assert_eq!(decode(b"caf\xe9", "text/plain; charset=ISO-8859-1"), "café");
-        assert!(decode(b"<META charset='shift_jis'>\x93\xfa\x96\x7b", "text/html").ends_with("日本"));
-        assert!(decode("<meta charset=latin1>é".as_bytes(), "text/html; charset=utf-8").ends_with('é'));
-        assert_eq!(decode(b"\xff\xfeh\0i\0", "text/plain"), "hi");
-    }
-
-    #[test]
-    fn a_page_is_not_parsed_past_its_deadline() {
-        assert_eq!(readable("<p>word".into(), true, Instant::now() + Duration::from_secs(600)), "word\n");
-        assert!(!readable("<p>word".into(), true, Instant::now()).contains("word"));
-    }
 }

@@ -1,6 +1,6 @@
 //! The example workspaces, unchanged, against mocks.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use serde_json::json;
 
@@ -16,17 +16,12 @@ use crate::{
 
 /// `program` is a stand-in on the `PATH` that runs `script`.
 fn example(mock: &Mock, name: &str, program: &str, script: &str) -> Site {
-    let mut site = Site::new(mock);
-    let from = Path::new(env!("CARGO_MANIFEST_DIR")).join("config/examples").join(name);
-    fs::copy(from.join("tickd.yaml"), site.root.join("tickd.yaml")).unwrap();
-    for file in fs::read_dir(from.join("agents")).unwrap().map(Result::unwrap) {
-        fs::copy(file.path(), site.root.join("agents").join(file.file_name())).unwrap();
-    }
+    let mut site = Site::of_example(mock, name);
     let bin = site.root.join("bin");
     site.write(&format!("bin/{program}"), format!("#!/bin/sh\n{script}\n"));
     fs::set_permissions(bin.join(program), fs::Permissions::from_mode(0o755)).unwrap();
     site.set("PATH", &format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
-    site.set("SLACK_URL", &format!("{}/slack", mock.url));
+
     site
 }
 

@@ -34,7 +34,7 @@ async fn posted(mock: &Mock, path: &str, count: usize) -> Vec<Request> {
         .await
 }
 
-async fn letters(mock: &Mock, path: &str, count: usize) -> Vec<Value> {
+pub async fn letters(mock: &Mock, path: &str, count: usize) -> Vec<Value> {
     posted(mock, path, count).await.into_iter().map(|request| request.body).collect()
 }
 

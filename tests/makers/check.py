@@ -10,6 +10,7 @@ from pathlib import Path
 import anthropic
 import dotenv
 import openai
+import stripe
 import typing_extensions
 from anthropic.types import message_create_params
 from openai.lib.streaming.chat import ChatCompletionStreamState
@@ -86,6 +87,8 @@ FORMATS = {
 
 if sys.argv[1] == "dotenv":
     print(json.dumps(dotenv.dotenv_values(".env")))
+elif sys.argv[1] == "stripe":
+    print(stripe.WebhookSignature.generate_signature_header(sys.argv[2], sys.argv[3]))
 else:
     request_type, send = FORMATS[sys.argv[1]]
     for request in json.loads(Path("requests.json").read_text()):

@@ -6,7 +6,7 @@ use tokio::process::Command;
 use super::*;
 use crate::support::mock::{bash, say};
 
-async fn python(site: &Site, arguments: &[&str]) -> String {
+pub async fn python(site: &Site, arguments: &[&str]) -> String {
     let program = std::env::var("TICKD_TEST_PYTHON").expect("TICKD_TEST_PYTHON is not set");
     let mut command = Command::new(program);
     command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/makers/check.py")).args(arguments);
@@ -29,8 +29,10 @@ async fn our_requests_fit_their_types_and_their_clients_read_our_mocks() {
                 _ => say("All is well."),
             })
             .await;
-            let keys = "max_retries: 0, fallback: own/spare, max_tokens: 4000, temperature: 0.5, reasoning: low";
+            let keys = "max_retries: 0, fallback: own/spare, max_tokens: 4000, temperature: 0.5, reasoning: low, sees: [image, pdf]";
             let site = with_provider(&mock, api, stream, keys);
+            site.agent("a", &(model("own", keys) + crate::inbox::MANUAL));
+            super::media::send_both(&site).await;
             assert_eq!(site.start().await.tick("a").await["result"], "All is well.");
             let taken =
                 mock.model_requests().into_iter().filter(|sent| sent.turn() == 0 || sent.body["model"] == "spare");

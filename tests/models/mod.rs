@@ -3,7 +3,8 @@
 mod faults;
 mod habits;
 mod listed;
-mod makers;
+pub mod makers;
+mod media;
 mod prompt;
 mod real;
 mod retries;

@@ -2,7 +2,7 @@
 
 mod conformance;
 mod damage;
-mod embedded;
+pub mod embedded;
 mod migration;
 mod postgres;
 mod soak;

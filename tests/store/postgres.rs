@@ -26,10 +26,11 @@ async fn settled(load: &mut Load, servers: &[&Server]) {
         load.poke(servers[random.usize(..servers.len())], &mut random).await;
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         let (_, body) = Server::send(servers[0].request(Method::GET, "/daemons")).await;
-        let daemons = body["daemons"].as_array()?;
+        let daemons =
+            Vec::from_iter(body["daemons"].as_array()?.iter().filter(|daemon| daemon["schedule"].is_string()));
         let owners: BTreeSet<_> =
             daemons.iter().map(|daemon| servers.iter().position(|server| is(&daemon["owner"], server))).collect();
-        let ticked = |daemon: &Value| {
+        let ticked = |daemon: &&Value| {
             daemon["lastSession"]["startedAt"].as_str().is_some_and(|at| at.parse::<jiff::Timestamp>().unwrap() > since)
         };
         (!owners.contains(&None) && owners.len() >= servers.len().min(2) && daemons.iter().all(ticked)).then_some(())
@@ -75,6 +76,7 @@ async fn three_servers_come_through_kills_pauses_and_restarts() {
     }
     database.control("start");
     settled(&mut load, &servers.iter().collect::<Vec<_>>()).await;
+    load.wait_for_the_sources(&servers[0]).await;
     futures_util::future::join_all(servers.into_iter().map(Server::stop)).await;
     println!("{}", load.audit(Arc::new(tickd::stores::Postgres::open(&database.url()).await.unwrap())).await);
 }

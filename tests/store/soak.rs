@@ -24,6 +24,7 @@ async fn killing_the_server_again_and_again_breaks_no_promise() {
     }
     let server = load.site.start().await;
     until("a command has run", async || (!load.site.read("effects").is_empty()).then_some(())).await;
+    load.wait_for_the_sources(&server).await;
     server.stop().await;
     println!(
         "{kills} kills: {}",

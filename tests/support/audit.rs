@@ -1,6 +1,9 @@
 //! The promises, checked against whatever a run has left in a store.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use tickd_actors::{
     ports::store::{Scan, Store},
@@ -63,16 +66,36 @@ impl Audit {
         accounts.iter().map(|slots| slots.count).sum()
     }
 
-    pub fn ticks_never_overlap(&self, agent: &str) {
+    /// Under `inbox.parallel`, that holds among the ticks for slots, and among those of each event or group.
+    pub async fn ticks_never_overlap(&self, agent: &str) {
+        let events: Vec<Event> = self.all().await;
+        let lane = |session: &Session| {
+            let event = events.iter().find(|event| Some(event.id) == session.for_event)?;
+            Some(event.group().map_or(event.id.to_string(), String::from))
+        };
         let ticks =
             self.sessions.iter().filter(|s| s.agent == agent && s.mode == Mode::Daemon && !s.status().is_quiet());
-        let mut spans: Vec<_> = ticks
-            .filter_map(|s| Some((s.started_at?, s.finished_at().unwrap_or(jiff::Timestamp::MAX), s.id)))
-            .collect();
-        spans.sort();
-        for pair in spans.windows(2) {
-            assert!(pair[0].1 <= pair[1].0, "{agent} had two ticks at once: {pair:?}");
+        let mut lanes = BTreeMap::<_, Vec<_>>::new();
+        for tick in ticks {
+            let span =
+                tick.started_at.map(|start| (start, tick.finished_at().unwrap_or(jiff::Timestamp::MAX), tick.id));
+            lanes.entry(lane(tick)).or_default().extend(span);
         }
+        for spans in lanes.values_mut() {
+            spans.sort();
+            for pair in spans.windows(2) {
+                assert!(pair[0].1 <= pair[1].0, "{agent} had two ticks at once: {pair:?}");
+            }
+        }
+    }
+
+    /// The events of the source `s`, which counts from 0, are each there once, with no gap. Returns how many there are.
+    pub async fn counted_items(&self, agent: &str) -> usize {
+        let events = self.all::<Event>().await.into_iter().filter(|event| event.agent == agent && event.source == "s");
+        let mut numbers = Vec::from_iter(events.map(|event| event.summary.parse::<usize>().unwrap()));
+        numbers.sort_unstable();
+        assert_eq!(numbers, Vec::from_iter(0..numbers.len()), "{agent}: an item was lost or doubled");
+        numbers.len()
     }
 
     /// No accepted event is gone or held by a tick that has ended, and each inbox's tally is true.
@@ -115,7 +138,9 @@ impl Audit {
             }
             let was_replaced = event.error.as_deref().is_some_and(|error| error.starts_with("replaced"));
             let is_handled = event.status() == EventStatus::Archived && !was_replaced;
-            assert_eq!(successes, usize::from(is_handled), "{event:?}");
+            // A tick can succeed without the call that nobody approved, and its event is then left to a person.
+            let was_left = event.error.as_deref().is_some_and(|error| error.starts_with("nobody answered"));
+            assert!(successes == usize::from(is_handled) || was_left && successes == 1, "{event:?}");
             fired += successes;
         }
         fired
@@ -139,7 +164,7 @@ impl Audit {
     pub async fn everything(&self, agents: &[impl AsRef<str>], accepted: &[Uuid]) {
         for agent in agents {
             assert!(self.slots(agent.as_ref()).await > 0);
-            self.ticks_never_overlap(agent.as_ref());
+            self.ticks_never_overlap(agent.as_ref()).await;
         }
         self.events(accepted).await;
         self.nothing_is_orphaned().await;

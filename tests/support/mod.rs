@@ -2,10 +2,13 @@
 
 pub mod audit;
 pub mod disk;
+pub mod dovecot;
 pub mod load;
+pub mod media;
 pub mod mock;
 pub mod outside;
 pub mod postgres;
+pub mod program;
 pub mod sim;
 mod site;
 

@@ -43,8 +43,8 @@ pub struct Facts {
     /// The agents that have a command running.
     running: Vec<String>,
     pub most_at_once: usize,
-    /// An agent's command began while another of its own was running.
-    pub overlapped: bool,
+    /// The agents that began a command while another of their own was running.
+    pub overlapped: Vec<String>,
     pub sent: Vec<Delivery>,
     pub sink_attempts: u32,
     pub listens: u32,
@@ -186,11 +186,21 @@ impl Host for Outside {
         Ok(None)
     }
 
+    async fn read_as(&self, _: &CallContext, _: &Path, _: usize) -> io::Result<Vec<u8>> {
+        Err(io::ErrorKind::NotFound.into())
+    }
+
+    async fn text_of_pdf(&self, _: Vec<u8>) -> io::Result<String> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     async fn run(&self, context: &CallContext, command: Command) -> Output {
         let _running = Running(self, &context.agent.name);
         let panics = {
             let mut facts = self.facts();
-            facts.overlapped |= facts.running.contains(&context.agent.name);
+            if facts.running.contains(&context.agent.name) {
+                facts.overlapped.push(context.agent.name.clone());
+            }
             facts.running.push(context.agent.name.clone());
             facts.most_at_once = facts.most_at_once.max(facts.running.len());
             facts.effects.push(context.scope);
@@ -271,6 +281,21 @@ impl Sink for Outside {
 
     async fn reach(&self) -> Result<String, String> {
         unreachable!("the tree never asks")
+    }
+}
+
+/// It has a new item every ten seconds, whose summary is its number. Each look gives the last two before its cursor again.
+#[async_trait]
+impl Source for Outside {
+    fn usual_pause(&self) -> Duration {
+        Duration::from_secs(25)
+    }
+
+    async fn look(&self, intake: &mut dyn Intake) -> Result<(), String> {
+        let start = intake.cursor().as_u64().unwrap_or(0).saturating_sub(2);
+        let end = self.began.elapsed().as_secs() / 10;
+        let items = (start..end).map(|n| Item { id: n.to_string(), summary: n.to_string(), ..Item::default() });
+        intake.take(Batch { items: items.collect(), cursor: Some(end.into()), ..Batch::default() }).await.map(drop)
     }
 }
 

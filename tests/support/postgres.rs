@@ -1,16 +1,10 @@
 //! A PostgreSQL server of a test's own, on a free loopback port.
 
-use std::{
-    fs,
-    os::unix::{fs::PermissionsExt, process::CommandExt},
-    path::PathBuf,
-    process::Command,
-};
+use std::{path::PathBuf, process::Command};
 
 use tempfile::TempDir;
 
-/// PostgreSQL refuses to run as root.
-const NOBODY: u32 = 65_534;
+use super::program;
 
 pub struct Postgres {
     folder: TempDir,
@@ -19,12 +13,7 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn start() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o777)).unwrap();
-        // Below the range that the kernel hands out, so that nothing takes it while the server restarts.
-        let port = std::iter::repeat_with(|| fastrand::u16(15_000..30_000))
-            .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok());
-        let server = Self { port: port.unwrap(), folder };
+        let server = Self { port: program::free_port(), folder: program::folder() };
         server.run("initdb", &["--auth=trust", "--username=tickd", "--encoding=UTF8", "--no-locale", "--no-sync"]);
         server.control("start");
         server
@@ -65,12 +54,9 @@ impl Postgres {
         self.folder.path().join("data/server.crt")
     }
 
-    fn command(&self, program: PathBuf) -> Command {
-        let mut command = Command::new(program);
-        command.env("PGDATA", self.folder.path().join("data")).current_dir(self.folder.path());
-        if rustix::process::geteuid().is_root() {
-            command.uid(NOBODY).gid(NOBODY);
-        }
+    fn command(&self, path: PathBuf) -> Command {
+        let mut command = program::command(path, self.folder.path());
+        command.env("PGDATA", self.folder.path().join("data"));
         command
     }
 
@@ -81,8 +67,7 @@ impl Postgres {
     }
 
     fn run(&self, name: &str, arguments: &[&str]) {
-        let output = self.program(name).args(arguments).output().unwrap();
-        assert!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
+        program::output_of(self.program(name).args(arguments));
     }
 }
 

@@ -10,8 +10,10 @@ use jiff::Timestamp;
 use tempfile::TempDir;
 use tickd_actors::{
     Handle, Ports, Role, Tree,
-    ports::Sink,
-    records::{Alert, AlertKind, Backfill, DaemonRequest, NewEvent, Record, RequestError, Session, Status, Triggered},
+    ports::{Sink, Source},
+    records::{
+        Alert, AlertKind, Backfill, DaemonRequest, Group, NewEvent, Record, RequestError, Session, Status, Triggered,
+    },
     rules::backfill::{Plan, Range},
 };
 use tickd_config::{Kind, Overrides, Settling, Workspace, duration};
@@ -83,6 +85,9 @@ impl Sim {
         let mut catalog = tickd::catalog();
         let sink = outside.clone();
         catalog.sinks = vec![Kind::new("simulated", move |_| Some(Box::new(sink.clone()) as Box<dyn Sink>))];
+        let source = outside.clone();
+        catalog.sources =
+            vec![Kind::new("counter", move |s| s.flag("counter").map(|_| Box::new(source.clone()) as Box<dyn Source>))];
         let workspace = Workspace::load(self.folder.path(), catalog.into(), Overrides::default()).unwrap();
         assert!(!workspace.all_problems().iter().any(|problem| problem.is_error()), "{:?}", workspace.all_problems());
         let port = || Arc::new(outside.clone());
@@ -140,6 +145,15 @@ impl Sim {
     pub async fn send_for(&self, agent: &str, time: Timestamp) -> Result<Uuid, RequestError> {
         let event = NewEvent { summary: "later".into(), not_before: Some(time), ..NewEvent::default() };
         self.handle().requests().accept_event(agent, event).await
+    }
+
+    /// With a wait of 30 s.
+    pub async fn send_in_group(&self, agent: &str, key: &str, cooldown: Duration) -> Result<Uuid, RequestError> {
+        let group = Some(Group { key: key.into(), wait: Duration::from_secs(30), cooldown });
+        self.handle()
+            .requests()
+            .accept_event(agent, NewEvent { summary: "alarm".into(), group, ..NewEvent::default() })
+            .await
     }
 
     /// Starts one, if there is anything to run.

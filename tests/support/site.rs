@@ -51,6 +51,18 @@ impl Site {
         Self { folder, root, env }
     }
 
+    /// A copy of one of `config/examples`, whose Slack is the mock.
+    pub fn of_example(mock: &Mock, name: &str) -> Self {
+        let mut site = Self::new(mock);
+        let from = Path::new(env!("CARGO_MANIFEST_DIR")).join("config/examples").join(name);
+        fs::copy(from.join("tickd.yaml"), site.root.join("tickd.yaml")).unwrap();
+        for file in fs::read_dir(from.join("agents")).unwrap().map(Result::unwrap) {
+            fs::copy(file.path(), site.root.join("agents").join(file.file_name())).unwrap();
+        }
+        site.set("SLACK_URL", &format!("{}/slack", mock.url));
+        site
+    }
+
     pub fn set(&mut self, name: &str, value: &str) {
         self.env.push((name.into(), value.into()));
     }
@@ -64,6 +76,12 @@ impl Site {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
         self
+    }
+
+    /// In one step, so that nothing reads half of it.
+    pub fn replace(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.outside().join("draft"), content).unwrap();
+        fs::rename(self.outside().join("draft"), self.root.join(name)).unwrap();
     }
 
     /// Empty if there is no such file.

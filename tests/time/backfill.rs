@@ -92,7 +92,7 @@ async fn live_work_goes_between_a_backfills_ticks_under_every_policy() {
         assert_eq!(triggers, ["backfill", "manual", "schedule", "backfill", "backfill"], "{policy}");
         assert_eq!(sim.history("a").await, [(Succeeded, 1); 5]);
         assert!(sim.all::<Event>().await.iter().all(|event| event.status() == EventStatus::Archived));
-        assert!(!sim.outside.facts().overlapped);
+        assert!(sim.outside.facts().overlapped.is_empty());
     }
 }
 

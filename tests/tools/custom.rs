@@ -48,6 +48,8 @@ async fn a_command_gets_its_own_secrets_and_none_of_the_servers() {
     let printed = outputs(&session)[0];
     let names = printed.lines().map(|line| line.split_once('=').unwrap().0);
     let names: Vec<_> = names.filter(|name| !["PWD", "OLDPWD", "SHLVL", "_"].contains(name)).collect();
+    let (ours, names): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| name.starts_with("TICKD_"));
+    assert_eq!(ours, ["TICKD_AGENT", "TICKD_INPUT", "TICKD_LAST_SUCCESS", "TICKD_SESSION", "TICKD_SLOT"]);
     assert_eq!(names, ["COLOUR", "GIVEN", "HOME", "MINE", "PATH", "TMPDIR", "TZ"]);
     ["COLOUR=green", "GIVEN=[secret]", "MINE=[secret]"].iter().for_each(|line| assert_has(printed, line));
 }

@@ -7,4 +7,5 @@ mod queue;
 mod resume;
 mod simulation;
 mod slots;
+mod storms;
 mod supervision;

@@ -36,7 +36,7 @@ async fn twenty_triggers_a_slot_and_an_event_at_once_never_make_two_ticks() {
             );
         }
         assert_eq!(audit.all::<Event>().await[0].status(), EventStatus::Archived, "{policy}");
-        assert!(!sim.outside.facts().overlapped);
+        assert!(sim.outside.facts().overlapped.is_empty());
     }
 }
 

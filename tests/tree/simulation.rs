@@ -1,4 +1,4 @@
-//! Random triggers, events, delays, backfills, approvals, crashes, store faults, reloads and restarts, and then the promises.
+//! Random triggers, events, groups, sources, delays, backfills, approvals, crashes, store faults, reloads and restarts, and then the promises.
 //!
 //! An odd seed has two servers on a shared store. `TICKD_SEEDS=500..501` runs other seeds.
 
@@ -17,7 +17,7 @@ use crate::support::{
     sim::{Sim, pass},
 };
 
-const DAEMONS: [(&str, &str); 9] = [
+const DAEMONS: [(&str, &str); 10] = [
     ("skip", "model: openai/work-25\nschedule: {cron: '*/20 * * * * *'}"),
     ("queue", "model: openai/work-8\nschedule: {interval: 15s, conflict_policy: queue, max_queued: 2, catch_up: 0s}"),
     ("restart", "model: openai/work-12\nschedule: {cron: '* * * * *', conflict_policy: restart, jitter: 20s}"),
@@ -26,6 +26,7 @@ const DAEMONS: [(&str, &str); 9] = [
     ("careful", "model: openai/work-2\nschedule: {interval: 25s}\ntools: {ask: [bash]}"),
     ("boss", "model: openai/boss\nschedule: {interval: 35s}\ndelegates: [aide]"),
     ("waker", "model: openai/waker\nschedule: {interval: 50s}\ntools: {allow: [wake_me]}"),
+    ("wide", "model: openai/work-9\nschedule: {interval: 40s}\ninbox: {parallel: 3}\nsources: {s: {counter: true}}"),
     ("office", "model: openai/work-1\nschedule: {interval: 20s}"),
 ];
 const AIDE: (&str, &str) = ("aide", "type: execution\nmodel: openai/work-6");
@@ -70,7 +71,7 @@ impl Trial {
         // Any request may be refused. What matters is that no acknowledged one is lost.
         let ask = async |request| drop(handle.requests().send(name, request).await);
         let start = DaemonRequest::Start { reset_cursor: false };
-        match random.u32(..29) {
+        match random.u32(..32) {
             0..=3 => ask(DaemonRequest::Trigger).await,
             4..=7 => self.accepted.extend(sim.send(name).await),
             8 => ask(if random.bool() { DaemonRequest::Stop } else { start }).await,
@@ -118,6 +119,10 @@ impl Trial {
                 let _ = sim.backfill(name, Range { from: to - Duration::from_secs(120), to }, random.bool()).await;
             }
             25 => ask(DaemonRequest::CancelBackfill).await,
+            26..=28 => {
+                let agent = if random.bool() { "wide" } else { name };
+                self.accepted.extend(sim.send_in_group(agent, "storm", Duration::from_secs(random.u64(..60))).await);
+            }
             _ => {
                 for approval in handle.ledger().waiting_approvals(Paging::first(10)).await.unwrap().records {
                     let verdict = if random.u8(..3) == 0 { Verdict::Deny } else { Verdict::Approve };
@@ -181,8 +186,13 @@ impl Trial {
             steps.iter().filter(|step| matches!(&step.entry, Entry::Result(result) if result.output == "Saved."));
         assert_eq!(audit.all::<Note>().await.len(), saved.count());
         let delays = audit.delays().await;
+        assert!(audit.counted_items("wide").await > 40);
         let facts = self.sim.outside.facts();
-        assert!(!facts.overlapped, "an agent had two commands running at once");
+        assert!(
+            facts.overlapped.iter().all(|agent| agent == "wide"),
+            "{:?} had two commands at once",
+            facts.overlapped
+        );
         assert!(audit::no_effect_twice(&facts.effects) > 0);
         let mut seen = Seen { rows: self.sim.disk.dump(), delays, backfills: audit.backfills(), ..Seen::default() };
         for session in &audit.sessions {

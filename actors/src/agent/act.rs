@@ -15,7 +15,7 @@ use super::{
 use crate::{
     ledger::Tx,
     ports::{Effect, Interrupt, Tool, ToolOutput},
-    records::{Call, CallEffect, Entry, Mode, Stage, ToolResult},
+    records::{Call, CallEffect, Entry, Holder, Mode, Stage, ToolResult},
     rules::{checks, grammar::CallState},
     util::text,
 };
@@ -51,8 +51,10 @@ impl Hands for Live<'_> {
         }
         let Admitted { tool, arguments } = match admit(call, tools, &run.steps) {
             Ok(admitted) => admitted,
-            Err(refused) if matches!(state, CallState::Delegated { .. }) => return run.dismiss_delegate(refused).await,
-            Err(refused) => return run.answer(refused).await,
+            Err(refused) if matches!(state, CallState::Delegated { .. }) => {
+                return run.dismiss_delegate(*refused).await;
+            }
+            Err(refused) => return run.answer(*refused).await,
         };
         if tool.needs_approval && state == CallState::Fresh {
             return match tool.vet(&run.assignment.context, &arguments).await {
@@ -94,13 +96,15 @@ impl Run<'_> {
         }
         self.assignment.context.time_for_a_call = checks::time_for_a_call(self.time_left());
         let call = tool.call(&self.assignment.context, arguments);
-        let Finished { result: output, with } = if is_marked {
+        let Finished { result: mut output, mut with } = if is_marked {
             self.showing_output(None, call).await?
         } else {
             Finished { result: call.await, with: Tx::default() }
         };
         let own_marker = output.text.contains(Mask::MARKER);
-        self.try_answer(ToolResult { own_marker, ..output.into() }, with).await.map(drop)
+        let files = std::mem::take(&mut output.attachments);
+        let attachments = self.ledger().attach(&mut with, files, Holder::Session(self.assignment.session.id));
+        self.try_answer(ToolResult { own_marker, attachments, ..output.into() }, with).await.map(drop)
     }
 
     async fn call_in_store(&mut self, tool: &Listed, arguments: &Value) -> Result<(), Interrupt> {

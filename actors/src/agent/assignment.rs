@@ -32,6 +32,8 @@ pub struct Needs {
     /// Apart from the hints, so that a flood of text costs no reader a hint.
     pub texts: broadcast::Sender<TextInFlight>,
     pub stopping: CancellationToken,
+    /// Events wake agents, and sources are watched. False in a rehearsal, whose one tick must do all that itself.
+    pub is_unattended: bool,
 }
 
 /// A piece of a reply that is still being written, masked. It is not stored.
@@ -90,16 +92,7 @@ impl Assignment {
             last_success: session.makes_up.as_ref().map_or(daemon.last_success_at, |makes_up| makes_up.slot.previous),
             input: session.input.clone(),
         };
-        let context = CallContext {
-            time_for_a_call: None,
-            workspace: needs.ledger.workspace(),
-            agent: agent.clone(),
-            scope: session.id,
-            session: session.id,
-            occasion,
-            inherited: Vec::new(),
-            receives_given_secrets: true,
-        };
+        let context = CallContext::new(needs.ledger.workspace(), agent, session.id, occasion);
         Box::new(Self {
             needs: needs.clone(),
             session: session.clone(),

@@ -1,14 +1,14 @@
 //! Before the worker: events, the instruction and the precheck decide whether there is anything to do.
 
+use std::sync::Arc;
+
 use tickd_config::{Agent, PromptWhen, Workspace};
 
-use super::{intake, recall::recall, run::Run};
+use super::{assignment::Needs, intake::Look, recall::recall, run::Run};
 use crate::{
     ledger::Tx,
-    ports::{Host, Interrupt},
-    records::{
-        Entry, Event, EventShelf, EventState, Failure, IncidentKey, Mode, Outcome, Reason, Session, Stage, Trigger,
-    },
+    ports::{Host, Interrupt, sources_of},
+    records::{Entry, Event, EventShelf, Failure, IncidentKey, Mode, Outcome, Reason, Session, Stage, Trigger},
     rules::{checks, events, incidents::NewIncident, journal, prompt},
     util::text,
 };
@@ -37,6 +37,18 @@ pub(super) async fn instruction(
         }
     }
     Ok(parts.join("\n\n").replace("$PROJECT_ROOT", &workspace.root.to_string_lossy()))
+}
+
+/// At those that nothing else watches for this tick. Gives the first error.
+async fn look_at_sources(needs: &Needs, agent: &Arc<Agent>) -> Result<(), String> {
+    let mut first_error = None;
+    for source in sources_of(agent, &needs.ledger.workspace()) {
+        if source.port.is_an_inbox() || !needs.is_unattended {
+            let look = Look { ledger: &needs.ledger, host: &*needs.host, agent, source, on_working: None };
+            first_error = first_error.or(Box::pin(look.run()).await.err());
+        }
+    }
+    first_error.map_or(Ok(()), |failed| Err(failed.error))
 }
 
 /// What a prompt is made of, but for memory.
@@ -74,6 +86,7 @@ impl Run<'_> {
             system: prompt::system(&self.agent, session.mode),
             context,
             instruction: briefing.instruction,
+            attachments: briefing.events.into_iter().flat_map(|event| event.attachments).collect(),
         })
     }
 
@@ -119,8 +132,9 @@ impl Run<'_> {
         }
         let needs = self.assignment.needs.clone();
         let agent = self.agent.clone();
-        let looked = self.without_permit(intake::look_at_sources(&needs.ledger, &needs.requests, &agent)).await;
-        let batch = self.lease_batch().await?;
+        let looked = self.without_permit(look_at_sources(&needs, &agent)).await;
+        let events_have_own_ticks = agent.inbox.parallel.is_some() && needs.is_unattended;
+        let batch = if events_have_own_ticks { Vec::new() } else { self.lease_batch().await? };
         if let Err(error) = looked {
             self.record_source_failure(error).await?;
         }
@@ -135,14 +149,13 @@ impl Run<'_> {
             ready.retain(|event| event.due_at().is_some_and(|at| at <= ledger.now()));
             ready.extend(ledger.events_on(EventShelf::Pending, &self.agent.name, most).await?);
             let batch = events::batch(ready, most);
-            let Some(hops) = batch.iter().map(|event| event.hops).max() else { return Ok(batch) };
-            let mut tx = Tx::default();
-            for event in &batch {
-                ledger.move_event(&mut tx, event, EventState::Leased { session: self.assignment.session.id });
+            if batch.is_empty() {
+                return Ok(batch);
             }
-            let events = batch.iter().map(|event| event.id).collect();
-            if self.try_append(Entry::Leased { events, hops }, tx).await? {
-                self.assignment.hops = hops;
+            let mut tx = Tx::default();
+            let leased = ledger.lease_events(&mut tx, &batch, self.assignment.session.id);
+            if self.try_append(leased, tx).await? {
+                self.assignment.hops = journal::leased(&self.steps).hops;
                 return Ok(batch);
             }
         }

@@ -17,6 +17,7 @@ mod printing;
 mod recall;
 pub mod replay;
 mod run;
+mod showing;
 mod stopwatch;
 mod think;
 pub mod tools;

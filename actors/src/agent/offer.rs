@@ -86,7 +86,13 @@ pub(super) async fn offered(run: &mut Run<'_>) -> Result<Vec<Offered>, Failure> 
 
 /// The result of a call that was not run. `denial` tells the operator what would allow it.
 pub(super) fn refused_call(output: impl Into<String>, denial: Option<String>) -> ToolResult {
-    ToolResult { output: output.into(), error: true, denial, effect: Some(CallEffect::Refused), own_marker: false }
+    ToolResult {
+        output: output.into(),
+        error: true,
+        denial,
+        effect: Some(CallEffect::Refused),
+        ..ToolResult::default()
+    }
 }
 
 pub(super) struct Admitted<'a> {
@@ -95,7 +101,7 @@ pub(super) struct Admitted<'a> {
 }
 
 /// The call's tool and arguments, if it can run at all.
-pub(super) fn admit<'a>(call: &Call, tools: &'a [Offered], steps: &[Step]) -> Result<Admitted<'a>, ToolResult> {
+pub(super) fn admit<'a>(call: &Call, tools: &'a [Offered], steps: &[Step]) -> Result<Admitted<'a>, Box<ToolResult>> {
     let name = text::line(&call.name, 100);
     let Some(tool) = tools.iter().find(|tool| tool.spec().name == call.name) else {
         let near = nearest(&name, tools.iter().map(|tool| tool.spec().name.as_str()));
@@ -104,16 +110,19 @@ pub(super) fn admit<'a>(call: &Call, tools: &'a [Offered], steps: &[Step]) -> Re
         return Err(refused_call(
             format!("Denied: {name} is not a tool that this agent is allowed.{hint}"),
             Some(denial),
-        ));
+        )
+        .into());
     };
     let Some(arguments) = call.parsed() else {
-        return Err(refused_call("The arguments were not a valid JSON object, so nothing ran. Call it again.", None));
+        return Err(
+            refused_call("The arguments were not a valid JSON object, so nothing ran. Call it again.", None).into()
+        );
     };
     let acts_outside =
         matches!(tool.implementation, Implementation::Outside(_)) && tool.spec().effect == Effect::External;
     if acts_outside && arguments.to_string().contains(Mask::MARKER) && journal::has_hidden_a_secret(steps) {
         let denial = format!("{name} was refused, because it would have written {} where a secret was", Mask::MARKER);
-        return Err(refused_call(WRITES_THE_MARKER, Some(denial)));
+        return Err(refused_call(WRITES_THE_MARKER, Some(denial)).into());
     }
     Ok(Admitted { tool, arguments })
 }

@@ -100,7 +100,7 @@ impl<'a> Recording<'a> {
 impl Hands for Recording<'_> {
     async fn act(&mut self, run: &mut Run<'_>, call: &Call, _: CallState, tools: &[Offered]) -> Result<(), Interrupt> {
         let result = match admit(call, tools, &run.steps) {
-            Err(refused) => ToolResult { denial: None, ..refused },
+            Err(refused) => ToolResult { denial: None, ..*refused },
             Ok(Admitted { tool: Offered { implementation: Implementation::Store(tool), .. }, arguments })
                 if tools::is_fail(&tool.spec) =>
             {

@@ -1,6 +1,6 @@
 //! A session in progress: its journal so far, and its permit.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use tickd_config::{Agent, Profile};
@@ -12,6 +12,7 @@ use crate::{
     ports::{Interrupt, TickExit},
     records::{Entry, Step},
     rules::{fairness::Urgency, grammar::Position, incidents::NewIncident, journal},
+    util::watched::Watched,
 };
 
 pub(super) struct Run<'a> {
@@ -23,6 +24,8 @@ pub(super) struct Run<'a> {
     /// How many of the steps the journal has.
     kept: usize,
     pub permit: Option<Permit>,
+    /// By their ids, so that no PDF is read for each call anew.
+    pub attached_texts: Watched<BTreeMap<String, Result<String, String>>>,
 }
 
 impl<'a> Run<'a> {
@@ -30,7 +33,16 @@ impl<'a> Run<'a> {
         let agent = assignment.context.agent.clone();
         let profile = profile(&agent, assignment.session.mode).unwrap_or(&agent.tick).clone();
         assignment.hops = assignment.hops.max(journal::leased(&steps).hops);
-        Self { assignment, agent, profile, kept: steps.len(), steps, journal, permit: None }
+        Self {
+            assignment,
+            agent,
+            profile,
+            kept: steps.len(),
+            steps,
+            journal,
+            permit: None,
+            attached_texts: Watched::default(),
+        }
     }
 
     pub fn needs(&self) -> &Needs {

@@ -68,6 +68,7 @@ impl Run<'_> {
         let length = self.steps.len();
         while context::is_full(context::view(&self.steps).tokens(tools), window) {
             match context::compact(&self.steps) {
+                Some(Compaction::DropAttachments { before }) => self.push(Entry::AttachmentsDropped { before })?,
                 Some(Compaction::DropOutput { before }) => {
                     self.push(Entry::Compacted { before, summary: None, usage: Usage::default() })?
                 }
@@ -202,8 +203,16 @@ impl Run<'_> {
             output::schema(&self.agent, self.assignment.session.mode).filter(|_| matches!(question.ask, Ask::Turn(_)));
         let schema =
             schema.map(|schema| ReplySchema { json: &schema.json, is_due: output::is_being_corrected(&self.steps) });
-        let request =
-            Request { tools, needs_tools, schema, progress: &show, ..view.request(question.model, question.options) };
+        let sees = question.options.sees(question.model, &self.assignment.context.workspace.settings);
+        let shown = self.show(&view.attachments(), sees).await;
+        let request = Request {
+            tools,
+            needs_tools,
+            schema,
+            shown: &shown,
+            progress: &show,
+            ..view.request(question.model, question.options)
+        };
         call_model(&*self.needs().model, &self.ledger().workspace(), request, estimate).await
     }
 

@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 use super::{Ledger, Tx};
 use crate::{
     ports::store::{Change, Scan, StoreError},
-    records::{Daemon, Damaged, InboxLoad, IncidentKey, Kind, Mode, Session, Status, WORKSPACE, keys},
+    records::{Daemon, Damaged, EventTick, InboxLoad, IncidentKey, Kind, Mode, Session, Status, WORKSPACE, keys},
     rules::incidents::NewIncident,
     util::text,
 };
@@ -44,6 +44,9 @@ impl Ledger {
             // Not `list`, which would wait for this repair if one of them is damaged too.
             for session in rows.iter().filter_map(|(_, value)| serde_json::from_str::<Session>(value).ok()) {
                 match session.mode {
+                    Mode::Daemon if session.for_event.is_some() => {
+                        daemon.event_ticks.push(EventTick { session: session.id, group: None })
+                    }
                     Mode::Daemon if session.started_at.is_some() => daemon.tick = Some(session.id),
                     Mode::Daemon => daemon.queue.push(session.id),
                     Mode::Task | Mode::Chat => daemon.side_sessions.push(session.id),

@@ -33,6 +33,7 @@ struct Shared {
     wrote_at: Watched<Option<Instant>>,
     hints: Arc<Hints>,
     repairs: Mutex<()>,
+    groups: [Mutex<()>; 16],
 }
 
 /// What became of a commit by the one writer of some record.
@@ -64,6 +65,7 @@ impl Ledger {
             wrote_at: Watched::default(),
             hints,
             repairs: Mutex::default(),
+            groups: Default::default(),
         };
         Self { shared: Arc::new(shared), retries: false }
     }
@@ -107,6 +109,11 @@ impl Ledger {
 
     pub(super) fn repairs(&self) -> &Mutex<()> {
         &self.shared.repairs
+    }
+
+    /// So that a storm's events queue up, and do not all draft their commits again and again.
+    pub(super) fn turn_of_group(&self, key: &str) -> &Mutex<()> {
+        &self.shared.groups[key.bytes().map(usize::from).sum::<usize>() % self.shared.groups.len()]
     }
 
     pub fn fault(&self) -> Option<String> {

@@ -8,8 +8,8 @@ use super::{Ledger, Page, Paging, Tx, db::decode};
 use crate::{
     ports::store::{Scan, StoreError},
     records::{
-        self, Counters, Event, EventKey, EventShelf, EventState, EventStatus, InboxLoad, IncidentKey, Kind, NewEvent,
-        Notification, NotificationKind, RequestError, Target, keys,
+        self, Attachment, Counters, Entry, Event, EventKey, EventShelf, EventState, EventStatus, Holder, InboxLoad,
+        IncidentKey, Kind, NewEvent, Notification, NotificationKind, RequestError, Target, keys,
     },
     util::time::elapsed,
 };
@@ -49,6 +49,13 @@ fn room_for(bytes: usize) -> InboxLoad {
     InboxLoad { events: MAX_HELD - 1, bytes: MAX_HELD_BYTES - bytes as i64, dead: i64::MAX }
 }
 
+impl Tx {
+    pub(super) fn add_event(&mut self, event: &Event) {
+        let load = keys::inbox_load(&event.agent);
+        self.at_most(load.clone(), room_for(event.bytes as usize)).put(event).add(load, event.load());
+    }
+}
+
 impl Ledger {
     /// Returns once the event is durable, with its id; for a key that the inbox has seen, with the earlier event's.
     pub(crate) async fn store_event(&self, agent: &str, mut new: NewEvent) -> Result<Uuid, RequestError> {
@@ -61,18 +68,36 @@ impl Ledger {
         if key.as_ref().is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {
             return Err(RequestError::Invalid(format!("an idempotency key has 1 to {MAX_KEY_BYTES} bytes")));
         }
-        if let Some(earlier) = self.event_with_key(agent, key.as_deref()).await? {
-            return Ok(earlier);
+        let _turn = match &new.group {
+            Some(group) => Some(self.turn_of_group(&group.key).lock().await),
+            None => None,
+        };
+        let mut has_tried = false;
+        loop {
+            if let Some(earlier) = self.event_with_key(agent, key.as_deref()).await? {
+                return Ok(earlier);
+            }
+            if has_tried && let Some(full) = self.lack_of_room(agent).await? {
+                return Err(full);
+            }
+            let mut tx = Tx::default();
+            let event = self.place_event(&mut tx, agent, new.clone()).await?;
+            if let Some(key) = key.clone() {
+                tx.insert(&EventKey { agent: agent.clone(), key, event, at: self.now() });
+            }
+            if self.try_commit(tx).await? {
+                return Ok(event);
+            }
+            has_tried = true;
         }
-        let mut tx = Tx::default();
-        let event = self.add_event(&mut tx, agent, new)?;
-        if let Some(key) = key.clone() {
-            tx.insert(&EventKey { agent: agent.clone(), key, event, at: self.now() });
-        }
-        if self.try_commit(tx).await? {
-            return Ok(event);
-        }
-        self.event_with_key(agent, key.as_deref()).await?.ok_or_else(|| full(agent))
+    }
+
+    /// Of two commits that each call this before they read, only one holds.
+    pub(super) async fn take_turn_at_inbox(&self, tx: &mut Tx, agent: &str) -> Result<(), StoreError> {
+        let turns = keys::inbox_turns(agent);
+        let so_far: Counters = self.counters(&turns).await?;
+        tx.at_most(turns.clone(), so_far).add(turns, Counters([1, 0, 0]));
+        Ok(())
     }
 
     pub(crate) async fn event_with_key(&self, agent: &str, key: Option<&str>) -> Result<Option<Uuid>, StoreError> {
@@ -80,8 +105,23 @@ impl Ledger {
         Ok(self.get::<EventKey>(keys::event_key(agent, key)).await?.map(|seen| seen.event))
     }
 
+    /// As [`Ledger::add_event`], for one that may belong to a group.
+    pub(crate) async fn place_event(&self, tx: &mut Tx, agent: &str, mut new: NewEvent) -> Result<Uuid, RequestError> {
+        match new.group.take() {
+            Some(group) => self.add_to_group(tx, agent, &group, new).await,
+            None => self.add_event(tx, agent, new),
+        }
+    }
+
     /// Adds an event to a commit, whose fence then holds only if the inbox has room.
-    pub(crate) fn add_event(&self, tx: &mut Tx, agent: &str, mut new: NewEvent) -> Result<Uuid, RequestError> {
+    pub(crate) fn add_event(&self, tx: &mut Tx, agent: &str, new: NewEvent) -> Result<Uuid, RequestError> {
+        let event = self.draft_event(tx, agent, new)?;
+        tx.add_event(&event);
+        Ok(event.id)
+    }
+
+    /// Checked and masked. Only its attachments are added to the commit.
+    pub(super) fn draft_event(&self, tx: &mut Tx, agent: &str, mut new: NewEvent) -> Result<Event, RequestError> {
         let workspace = self.workspace();
         let mask = &workspace.mask;
         mask.json(&mut new.payload);
@@ -96,14 +136,21 @@ impl Ledger {
             let limits = "`type` and `source` hold at most 200 bytes and `summary` 4000; put the rest in `payload`";
             return Err(RequestError::Invalid(limits.into()));
         }
-        let event = Event {
-            id: self.new_id(),
+        let attached: u64 = new.attachments.iter().map(|file| file.about.bytes).sum();
+        if new.attachments.len() > Attachment::MAX_COUNT || attached > Attachment::MAX_TOTAL_BYTES as u64 {
+            return Err(RequestError::TooLarge("an event has at most 20 attachments, of 25 MiB in all".into()));
+        }
+        let id = self.new_id();
+        Ok(Event {
+            id,
+            attachments: self.attach(tx, new.attachments, Holder::Event(id)),
+            gathered: None,
             agent: agent.into(),
             kind: mask.text(&new.kind).into(),
             source: mask.text(&new.source).into(),
             summary: mask.text(&new.summary).into(),
             payload: new.payload,
-            received_at: self.now(),
+            received_at: new.received_at.unwrap_or(self.now()),
             not_before: new.not_before,
             follow_up: new.follow_up,
             state: new.not_before.map_or(EventState::Pending, |until| EventState::Delayed { until }),
@@ -116,17 +163,15 @@ impl Ledger {
             earlier: None,
             remote_id: new.remote.as_ref().map(|remote| remote.id.clone()),
             remote_source: new.remote.map(|remote| remote.source),
-            bytes: bytes as u64,
+            bytes: bytes as u64 + attached,
             revision: 0,
-        };
-        tx.at_most(keys::inbox_load(agent), room_for(bytes)).put(&event).add(keys::inbox_load(agent), event.load());
-        Ok(event.id)
+        })
     }
 
     /// The error to give if the inbox could not take an event of the largest size.
     pub(crate) async fn lack_of_room(&self, agent: &str) -> Result<Option<RequestError>, StoreError> {
         let held: Counters = self.counters(&keys::inbox_load(agent)).await?;
-        Ok((!held.within(room_for(Event::MAX_BYTES).into())).then(|| full(agent)))
+        Ok((!held.within(room_for(Event::MAX_BYTES + Attachment::MAX_TOTAL_BYTES).into())).then(|| full(agent)))
     }
 
     /// Replaces `old`, as it was read, by `new`; with `None`, removes it.
@@ -149,6 +194,18 @@ impl Ledger {
 
     pub(crate) fn move_event(&self, tx: &mut Tx, event: &Event, state: EventState) {
         self.replace_event(tx, event, Some(Event { state, ..event.clone() }));
+    }
+
+    /// Gives events to a tick. Returns the step that says so, which is its first.
+    pub(crate) fn lease_events(&self, tx: &mut Tx, events: &[Event], session: Uuid) -> Entry {
+        for event in events {
+            self.move_event(tx, event, EventState::Leased { session });
+            for attachment in &event.attachments {
+                self.hold(tx, attachment, Holder::Session(session));
+            }
+        }
+        let hops = events.iter().map(|event| event.hops).max().unwrap_or(0);
+        Entry::Leased { events: events.iter().map(|event| event.id).collect(), hops }
     }
 
     pub async fn act_on_event(&self, agent: &str, old: Event, action: EventAction) -> Result<Event, RequestError> {

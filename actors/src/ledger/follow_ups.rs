@@ -8,8 +8,7 @@ use super::{Ledger, Tx};
 use crate::{
     ports::store::{Scan, StoreError},
     records::{
-        CallEffect, Counters, Event, EventShelf, EventState, FollowUp, NewEvent, Outcome, RequestError, Session, Step,
-        keys,
+        CallEffect, Event, EventShelf, EventState, FollowUp, NewEvent, Outcome, RequestError, Session, Step, keys,
     },
     rules::journal,
     util::text,
@@ -35,11 +34,8 @@ impl Ledger {
         NewFollowUp { at, note, key, hops }: NewFollowUp<'_>,
     ) -> Result<Uuid, RequestError> {
         let agent = &session.agent;
-        // Two of an agent's sessions may do this at once. The count of all so far lets only one of them commit.
-        let count = keys::follow_up_count(agent);
-        let so_far: Counters = self.counters(&count).await?;
-        tx.at_most(count.clone(), so_far).add(count, Counters([1, 0, 0]));
-
+        // Two of an agent's sessions may do this at once.
+        self.take_turn_at_inbox(tx, agent).await?;
         let waiting = self.all::<Event>(Scan::index(keys::follow_ups_of(agent), 1000)).await?;
         let has_the_key =
             |event: &&Event| key.is_some() && event.follow_up.as_ref().and_then(|own| own.key.as_deref()) == key;

@@ -81,6 +81,13 @@ impl Ledger {
         }
     }
 
+    /// For a state that is found again and again, and is no more news for that.
+    pub(crate) async fn report_once(&self, new: NewIncident) {
+        if self.incident(&new.owner, &new.key).await.is_ok_and(|open| open.is_none()) {
+            self.report(new).await;
+        }
+    }
+
     async fn raise_alone(&self, new: &NewIncident) -> Result<(), StoreError> {
         loop {
             let mut tx = Tx::default();

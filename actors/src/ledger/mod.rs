@@ -3,12 +3,14 @@
 //! A method that takes a [`Tx`] adds to a commit that its caller makes. The others commit by themselves.
 
 mod approvals;
+mod attachments;
 mod backfills;
 mod damage;
 mod db;
 mod deliveries;
 mod events;
 mod follow_ups;
+mod groups;
 mod hints;
 mod incidents;
 mod metrics;
@@ -18,6 +20,7 @@ mod printouts;
 mod retention;
 mod servers;
 mod sessions;
+mod sources;
 mod spend;
 mod tx;
 

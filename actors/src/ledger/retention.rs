@@ -66,6 +66,8 @@ impl Ledger {
         self.walk(Scan::ids("", 1), of_delivery).await?;
         self.walk(Scan::ids("", 1), |_, damaged: &Damaged| by_age(damaged.at, cutoff)).await?;
         self.sweep_keys(cutoff).await?;
+        self.sweep_blobs(cutoff).await?;
+        self.sweep_sources(cutoff, knows).await?;
         self.sweep_spending(cutoff).await
     }
 

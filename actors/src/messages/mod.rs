@@ -57,7 +57,15 @@ pub struct NoteQuery {
 }
 
 pub enum ToInbox {
-    Accept { agent: String, event: NewEvent, reply: oneshot::Sender<Result<Uuid, RequestError>> },
+    Accept {
+        agent: String,
+        event: Box<NewEvent>,
+        reply: oneshot::Sender<Result<Uuid, RequestError>>,
+    },
+    /// The agents' files or the servers have changed.
+    Review,
+    /// With the `AGENT/SOURCE` that has crashed.
+    Restart(String),
 }
 
 pub enum ToAlerts {

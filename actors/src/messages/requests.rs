@@ -138,7 +138,8 @@ impl Requests {
     /// Returns once the event is durable.
     pub async fn accept_event(&self, agent: &str, event: NewEvent) -> Result<Uuid, RequestError> {
         let _room = self.admit()?;
-        let asked = self.addresses.inbox.ask(|reply| ToInbox::Accept { agent: agent.into(), event, reply });
+        let asked =
+            self.addresses.inbox.ask(|reply| ToInbox::Accept { agent: agent.into(), event: event.into(), reply });
         let answer = tokio::time::timeout(PATIENCE, asked).await.ok().flatten();
         let silent = || {
             RequestError::Unavailable("the inbox did not answer; send it again with the same Idempotency-Key".into())

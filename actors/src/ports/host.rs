@@ -80,6 +80,11 @@ pub trait Host: Send + Sync {
     fn name(&self) -> String;
     /// A text file that the operator named; `None` if there is none.
     async fn read(&self, path: &Path) -> io::Result<Option<String>>;
+    /// Up to `most` bytes of a file that the agent itself may read.
+    async fn read_as(&self, context: &CallContext, path: &Path, most: usize) -> io::Result<Vec<u8>>;
+
+    async fn text_of_pdf(&self, pdf: Vec<u8>) -> io::Result<String>;
+
     /// Dropping the future kills the command and its descendants.
     async fn run(&self, context: &CallContext, command: Command) -> Output;
     /// The ends of what the scope's command has printed so far. That of one which was dropped is given once.

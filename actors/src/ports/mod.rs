@@ -12,10 +12,10 @@ mod worker;
 
 pub use clock::Clock;
 pub use host::{Command, CommandExit, Host, Output};
-pub use model::{Message, Model, ModelError, Progress, ReplySchema, Request};
+pub use model::{Message, Model, ModelError, Progress, ReplySchema, Request, Shown};
 pub use service::Service;
 pub use sink::{Sink, SinkError, sink_named};
-pub use source::{Intake, Item, Source, sources_of};
+pub use source::{AgentSource, Batch, Intake, Item, Reject, Source, sources_of};
 pub use tool::{
     CallContext, Definition, Effect, Expected, Occasion, Outage, Tool, ToolOutput, ToolSpec, Toolbox, lenient,
 };

@@ -6,13 +6,19 @@ use async_trait::async_trait;
 use tickd_config::{ModelOptions, ModelRef, Workspace};
 
 use super::ToolSpec;
-use crate::records::{Call, Failure, Reason, Reply, Usage};
+use crate::records::{Attachment, Call, Failure, Reason, Reply, Usage};
 
 #[derive(Clone, Debug)]
 pub enum Message<'a> {
     User(Cow<'a, str>),
+    /// From the user's side. The request's `shown` has what the model gets of it.
+    Attached(&'a Attachment),
     Assistant(&'a Reply),
-    Result { call: &'a Call, output: &'a str, error: bool },
+    Result {
+        call: &'a Call,
+        output: &'a str,
+        error: bool,
+    },
 }
 
 /// Hears of each part of a streamed reply: its text, or with none, that the model is still at work.
@@ -29,8 +35,19 @@ pub struct Request<'a> {
     pub tools: &'a [&'a ToolSpec],
     /// False if the tools may be left out for a model that takes none.
     pub needs_tools: bool,
+    /// One for each attachment among the messages, in their order.
+    pub shown: &'a [Shown],
     pub schema: Option<ReplySchema<'a>>,
     pub progress: Progress<'a>,
+}
+
+/// What one model gets of an attachment.
+#[derive(Clone, Debug)]
+pub struct Shown {
+    /// What it is, and any text that it has.
+    pub text: String,
+    /// If the model sees such things.
+    pub base64: Option<std::sync::Arc<str>>,
 }
 
 /// What the model's last reply must fit.
@@ -52,6 +69,7 @@ impl<'a> Request<'a> {
             stale_replies: 0,
             tools: &[],
             needs_tools: false,
+            shown: &[],
             schema: None,
             progress: &|_| {},
         }

@@ -10,6 +10,8 @@ use serde_json::{Map, Value, json};
 use tickd_config::{Agent, BuiltInTool, Offer, Permissions, Workspace};
 use uuid::Uuid;
 
+use crate::records::NewAttachment;
+
 /// What a crash in the middle of a call means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -133,6 +135,20 @@ pub struct Occasion {
 }
 
 impl CallContext {
+    /// `scope` is a session's id, or any new one.
+    pub fn new(workspace: Arc<Workspace>, agent: &Arc<Agent>, scope: Uuid, occasion: Occasion) -> Self {
+        Self {
+            workspace,
+            agent: agent.clone(),
+            scope,
+            session: scope,
+            occasion,
+            inherited: Vec::new(),
+            receives_given_secrets: true,
+            time_for_a_call: None,
+        }
+    }
+
     /// What every command is told. One that has no value is empty, so that `set -u` does not trip.
     pub fn variables(&self) -> Vec<(String, String)> {
         let Occasion { slot, last_success, input } = &self.occasion;
@@ -147,13 +163,12 @@ impl CallContext {
         all.map(|(name, value)| (name.into(), value)).into()
     }
 
-    /// The names of the secrets that all of this agent's commands get. One that a custom tool names is that tool's
-    /// alone, unless the agent's own `credentials` name it too.
+    /// The names of the secrets that all of this agent's commands get. One that a custom tool or a source names
+    /// is its alone, unless the agent's own `credentials` name it too.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        let of_a_tool =
-            |name: &str| self.agent.custom_tools.values().any(|tool| tool.credentials.iter().any(|own| own == name));
         let given = self.workspace.secrets.given().filter(|_| self.receives_given_secrets);
-        let unasked = given.chain(self.inherited.iter().map(String::as_str)).filter(move |name| !of_a_tool(name));
+        let unasked =
+            given.chain(self.inherited.iter().map(String::as_str)).filter(|name| !self.agent.sets_aside(name));
         self.agent.credentials.iter().map(String::as_str).chain(unasked)
     }
 }
@@ -164,6 +179,7 @@ pub struct ToolOutput {
     pub error: bool,
     /// What was refused, with the key that would allow it.
     pub denial: Option<String>,
+    pub attachments: Vec<NewAttachment>,
 }
 
 impl ToolOutput {
@@ -173,6 +189,14 @@ impl ToolOutput {
 
     pub fn error(text: impl Into<String>) -> Self {
         Self { error: true, ..Self::ok(text) }
+    }
+
+    /// An image or a PDF, as a tool's whole output.
+    pub fn showing(name: &str, bytes: &[u8]) -> Self {
+        match NewAttachment::new(name, bytes) {
+            Ok(file) => Self { attachments: vec![file], ..Self::ok("It is attached.") },
+            Err(why) => Self::error(why),
+        }
     }
 
     pub fn bad_arguments(why: impl std::fmt::Display) -> Self {

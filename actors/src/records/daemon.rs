@@ -27,6 +27,9 @@ pub struct Daemon {
     pub anchor: Timestamp,
     pub tick: Option<Uuid>,
     pub queue: Vec<Uuid>,
+    /// Under `inbox.parallel`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub event_ticks: Vec<EventTick>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backfill: Option<BackfillProgress>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -43,22 +46,42 @@ pub struct Daemon {
     /// When that tick began.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_success_at: Option<Timestamp>,
+    /// Since when `expect_every` has been set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expects_since: Option<Timestamp>,
     /// Of the precheck's output in the last tick that succeeded.
     pub precheck_digest: Option<String>,
     /// How the latest records ended, oldest first.
     pub recent: Vec<Status>,
 }
 
+/// A tick that has one event to itself, and runs beside the others.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EventTick {
+    pub session: Uuid,
+    pub group: Option<String>,
+}
+
 impl Daemon {
     const RECENT: usize = 20;
 
     pub fn open_sessions(&self) -> impl Iterator<Item = Uuid> {
-        self.tick.iter().chain(&self.queue).chain(&self.side_sessions).copied()
+        self.launched().chain(self.queue.iter().copied())
+    }
+
+    /// Those that are open, and not in its queue.
+    pub fn launched(&self) -> impl Iterator<Item = Uuid> {
+        self.ticks().chain(self.side_sessions.iter().copied())
+    }
+
+    pub fn ticks(&self) -> impl Iterator<Item = Uuid> {
+        self.tick.into_iter().chain(self.event_ticks.iter().map(|tick| tick.session))
     }
 
     pub fn forget_session(&mut self, id: Uuid) {
         self.tick = self.tick.filter(|tick| *tick != id);
         self.queue.retain(|queued| *queued != id);
+        self.event_ticks.retain(|tick| tick.session != id);
         self.side_sessions.retain(|open| *open != id);
     }
 

@@ -1,11 +1,13 @@
 //! An item in an agent's inbox.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Hint, InboxLoad, Kind, Record, keys, words};
+use super::{Attachment, Hint, InboxLoad, Kind, NewAttachment, Record, keys, words};
 
 words!(EventStatus { Pending "pending", Leased "leased", Archived "archived", Dead "dead" });
 
@@ -39,6 +41,40 @@ pub struct NewEvent {
     pub remote: Option<Remote>,
     pub not_before: Option<Timestamp>,
     pub follow_up: Option<FollowUp>,
+    /// Where it waited before, if that counts. Otherwise now.
+    pub received_at: Option<Timestamp>,
+    pub attachments: Vec<NewAttachment>,
+    pub group: Option<Group>,
+}
+
+/// Events that are told as one.
+#[derive(Clone, Debug)]
+pub struct Group {
+    /// A digest.
+    pub key: String,
+    pub wait: Duration,
+    pub cooldown: Duration,
+}
+
+/// Marks the first event of a group, which stands for those that came after it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Gathered {
+    pub key: String,
+    /// When it was first due. The cooldown runs from here.
+    pub due_at: Timestamp,
+    /// Itself included.
+    pub count: u64,
+    pub latest: Option<Latest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Latest {
+    pub id: Uuid,
+    pub received: Timestamp,
+    pub summary: String,
+    /// As text, cut, if it is large.
+    pub payload: Value,
 }
 
 /// Marks an event that an agent has left for itself, with `wake_me`.
@@ -89,6 +125,10 @@ pub struct Event {
     pub not_before: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follow_up: Option<FollowUp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gathered: Option<Box<Gathered>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
     pub state: EventState,
     /// It starts a tick by itself, whatever `wake_on_event` says.
     pub wakes: bool,
@@ -142,6 +182,10 @@ impl Event {
         }
     }
 
+    pub fn group(&self) -> Option<&str> {
+        self.gathered.as_ref().map(|gathered| gathered.key.as_str())
+    }
+
     /// A wait that somebody asked for does not count.
     pub fn waits_since(&self) -> Timestamp {
         self.received_at.max(self.not_before.unwrap_or(self.received_at))
@@ -174,6 +218,7 @@ impl Record for Event {
         if self.follow_up.is_some() && self.shelf() == EventShelf::Delayed {
             prefixes.push(keys::follow_ups_of(&self.agent));
         }
+        prefixes.extend(self.group().map(|group| keys::heads_of(&self.agent, group)));
         prefixes.into_iter().map(|prefix| prefix + &self.id()).collect()
     }
 

@@ -27,6 +27,12 @@ pub enum IncidentKey {
     /// A key that is not known has left a daemon on the default interval.
     DefaultSchedule,
     BackfillStopped,
+    /// With the name of a source that cannot be read.
+    Source(String),
+    /// With the name of a source that had an item which could not be taken whole.
+    BadItem(String),
+    /// `expect_every` has passed with no success; or with a source's name, with no event.
+    Silent(Option<String>),
     /// With the sink or agent that results do not reach.
     Undelivered(String),
     Approval(Uuid),
@@ -35,7 +41,7 @@ pub enum IncidentKey {
 }
 
 impl IncidentKey {
-    const PLAIN: [Self; 11] = [
+    const PLAIN: [Self; 12] = [
         Self::Parked,
         Self::NotLoaded,
         Self::Clock,
@@ -47,12 +53,21 @@ impl IncidentKey {
         Self::Damaged,
         Self::DefaultSchedule,
         Self::BackfillStopped,
+        Self::Silent(None),
     ];
 
     /// It tells of something that has happened, so it gets no reminder and no recovery. It lapses when a reminder
     /// would be due, and until then gathers more of the same.
     pub fn is_news(&self) -> bool {
-        matches!(self, Self::Removed | Self::Damaged | Self::DefaultSchedule | Self::BackfillStopped)
+        matches!(self, Self::Removed | Self::Damaged | Self::DefaultSchedule | Self::BackfillStopped | Self::BadItem(_))
+    }
+
+    /// The source that must work again for it to end.
+    pub fn source(&self) -> Option<&str> {
+        match self {
+            Self::Source(name) | Self::Silent(Some(name)) => Some(name),
+            _ => None,
+        }
     }
 
     /// Never one of tickd's own, whose alert it would otherwise swallow.
@@ -79,6 +94,10 @@ impl fmt::Display for IncidentKey {
             Self::Damaged => f.write_str("damaged_record"),
             Self::DefaultSchedule => f.write_str("default_schedule"),
             Self::BackfillStopped => f.write_str("backfill_stopped"),
+            Self::Source(name) => write!(f, "source_down:{name}"),
+            Self::BadItem(name) => write!(f, "bad_item:{name}"),
+            Self::Silent(None) => f.write_str("gone_silent"),
+            Self::Silent(Some(name)) => write!(f, "gone_silent:{name}"),
             Self::Undelivered(target) => write!(f, "undelivered:{target}"),
             Self::Approval(id) => write!(f, "approval:{id}"),
             Self::Watched(key) => f.write_str(key),
@@ -90,7 +109,8 @@ impl From<String> for IncidentKey {
     fn from(text: String) -> Self {
         let detail = text.split_once(':').map_or("", |(_, detail)| detail);
         let mut candidates = Vec::from(Self::PLAIN);
-        candidates.push(Self::Undelivered(detail.into()));
+        candidates.extend([Self::Undelivered, Self::Source, Self::BadItem].map(|with| with(detail.into())));
+        candidates.push(Self::Silent(Some(detail.into())));
         candidates.extend(detail.parse().ok().map(Self::Approval));
         candidates.extend(Reason::from_word(&text).map(Self::Failure));
         candidates.into_iter().find(|key| key.to_string() == text).unwrap_or(Self::Watched(text))

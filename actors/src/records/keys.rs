@@ -68,8 +68,26 @@ pub fn follow_ups_of(agent: &str) -> String {
     format!("follow-up/{agent}/")
 }
 
-pub fn follow_up_count(agent: &str) -> String {
-    format!("follow-ups/{agent}")
+/// Of the events that stand for a group.
+pub fn heads_of(agent: &str, group: &str) -> String {
+    format!("group/{agent}/{group}/")
+}
+
+/// Counts the commits to an inbox that must not cross.
+pub fn inbox_turns(agent: &str) -> String {
+    format!("turns/{agent}")
+}
+
+pub fn source(agent: &str, name: &str) -> String {
+    format!("{agent}/{name}")
+}
+
+pub fn seen_by(source: &str) -> String {
+    format!("{source}/")
+}
+
+pub fn blob_uses(blob: &str) -> String {
+    format!("blob/{blob}")
 }
 
 pub fn event_key(agent: &str, key: &str) -> String {

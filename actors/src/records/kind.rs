@@ -49,12 +49,25 @@ kinds!(
     Printout "printouts",
     Damaged "damaged",
     Backfill "backfills",
+    SourceState "sources",
+    Seen "seen",
+    Blob "blobs",
+    BlobUse "blob_uses",
 );
 
 impl Kind {
     /// The first format that has it.
     pub fn since(self) -> u64 {
-        if matches!(self, Self::Printout | Self::Damaged | Self::Backfill) { 2 } else { 1 }
+        match self {
+            Self::Printout
+            | Self::Damaged
+            | Self::Backfill
+            | Self::SourceState
+            | Self::Seen
+            | Self::Blob
+            | Self::BlobUse => 2,
+            _ => 1,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! A new field needs `#[serde(default)]`. Any other change needs a migration; see docs/architecture.md.
 
 mod approval;
+mod attachment;
 mod backfill;
 mod counters;
 mod daemon;
@@ -19,16 +20,20 @@ mod reason;
 mod request;
 mod server;
 mod session;
+mod source;
 mod step;
 mod usage;
 
 pub use approval::{Approval, Verdict};
+pub use attachment::{Attachment, Blob, BlobUse, Holder, MediaType, NewAttachment};
 pub use backfill::{Backfill, BackfillProgress, Backfilled, MakesUp, PastSlot};
 pub use counters::{Counters, InboxLoad, NoteCount, Spend};
-pub use daemon::Daemon;
+pub use daemon::{Daemon, EventTick};
 pub use damaged::Damaged;
 pub use delivery::{Delivery, DeliveryStatus, Notification, NotificationKind, Part, Target};
-pub use event::{Event, EventKey, EventShelf, EventState, EventStatus, FollowUp, NewEvent, Remote};
+pub use event::{
+    Event, EventKey, EventShelf, EventState, EventStatus, FollowUp, Gathered, Group, Latest, NewEvent, Remote,
+};
 pub use hint::Hint;
 pub use incident::{Alert, AlertKind, Incident, IncidentKey};
 pub use kind::{FORMAT, Kind, Record, Row};
@@ -39,6 +44,7 @@ pub use request::{Answer, DaemonRequest, ForwardedRequest, Forwarding, RequestEr
 use serde_json::Value;
 pub use server::{Checkpoint, Definitions, Lease};
 pub use session::{Mode, Outcome, Phase, Session, Status, Trigger};
+pub use source::{Seen, SourceState};
 pub use step::{Call, CallEffect, Check, Entry, Reply, Stage, Step, Stop, ToolResult};
 pub use usage::Usage;
 use uuid::Uuid;

@@ -95,6 +95,9 @@ pub struct Session {
     /// Of a backfill's tick, which has no `slots`: the slot keeps its own record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub makes_up: Option<Box<MakesUp>>,
+    /// Under `inbox.parallel`: the one event that it was opened for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub for_event: Option<Uuid>,
     /// What came with its trigger.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
@@ -122,6 +125,7 @@ impl Session {
             count: 1,
             after_slot: None,
             makes_up: None,
+            for_event: None,
             input: None,
             parent: None,
             model: None,

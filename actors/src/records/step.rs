@@ -7,7 +7,7 @@ use serde_json::Value;
 use tickd_config::Mask;
 use uuid::Uuid;
 
-use super::{Hint, IncidentKey, Kind, Reason, Record, Usage, keys, words};
+use super::{Attachment, Hint, IncidentKey, Kind, Reason, Record, Usage, keys, words};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,6 +40,8 @@ pub enum Entry {
         system: String,
         context: String,
         instruction: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
     },
     /// tickd's own word to the model.
     Notice {
@@ -85,6 +87,10 @@ pub enum Entry {
         before: usize,
         summary: Option<String>,
         usage: Usage,
+    },
+    /// The model no longer sees the attachments from before this step.
+    AttachmentsDropped {
+        before: usize,
     },
     /// Stands for a step that was damaged, and may have been anything.
     Lost,
@@ -144,6 +150,8 @@ pub struct ToolResult {
     /// The output holds the mask's marker only because the tool itself printed that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub own_marker: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 /// What a call did that matters when the session ends.

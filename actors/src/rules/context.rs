@@ -2,10 +2,10 @@
 
 use tickd_config::{ModelOptions, ModelRef};
 
-use super::journal;
+use super::{attachments, journal};
 use crate::{
     ports::{Message, Request, ToolSpec},
-    records::{Call, Entry, Reply, Step, Stop},
+    records::{Attachment, Call, Entry, Reply, Step, Stop, ToolResult},
     util::text,
 };
 
@@ -30,6 +30,8 @@ pub struct View<'a> {
 struct Compacted<'a> {
     /// Tool output before this step is dropped.
     dropped: usize,
+    /// So are attachments before this one.
+    detached: usize,
     /// Turns before this step are in the summary.
     summarised: usize,
     summary: Option<&'a str>,
@@ -38,6 +40,9 @@ struct Compacted<'a> {
 fn compaction(steps: &[Step]) -> Compacted<'_> {
     let mut so_far = Compacted::default();
     for step in steps {
+        if let Entry::Compacted { before, .. } | Entry::AttachmentsDropped { before } = &step.entry {
+            so_far.detached = so_far.detached.max(*before);
+        }
         let Entry::Compacted { before, summary, .. } = &step.entry else { continue };
         so_far.dropped = so_far.dropped.max(*before);
         if let Some(summary) = summary {
@@ -50,7 +55,7 @@ fn compaction(steps: &[Step]) -> Compacted<'_> {
 
 /// Every call has a result here, whatever the journal holds, because providers insist on it.
 pub fn view(steps: &[Step]) -> View<'_> {
-    let Compacted { dropped, summarised, summary } = compaction(steps);
+    let Compacted { dropped, detached, summarised, summary } = compaction(steps);
     let current_input = journal::turn(steps).first().map(|step| step.index);
     let last_reply = steps.iter().rposition(|step| matches!(step.entry, Entry::Reply(_)));
     let last_prompt = steps.iter().rposition(|step| matches!(step.entry, Entry::Prompt { .. }));
@@ -58,6 +63,8 @@ pub fn view(steps: &[Step]) -> View<'_> {
     let mut turn_start = 0;
     let mut view = View { system: "", messages: Vec::new(), stale_replies: 0 };
     let mut unanswered: &[Call] = &[];
+    // Nothing may stand between the results of one reply, so their attachments follow the last.
+    let mut attached = Vec::new();
     for step in steps {
         if matches!(step.entry, Entry::Input { .. } | Entry::Reply(_)) {
             let calls = std::mem::take(&mut unanswered).iter();
@@ -71,11 +78,12 @@ pub fn view(steps: &[Step]) -> View<'_> {
             view.messages.push(Message::User(format!("Summary of the earlier turns:\n{summary}").into()));
         }
         match &step.entry {
-            Entry::Prompt { system, context, instruction } if Some(step.index) == last_prompt => {
+            Entry::Prompt { system, context, instruction, attachments } if Some(step.index) == last_prompt => {
                 view.system = system;
                 let parts: Vec<_> =
                     [context, instruction].into_iter().filter(|part| !part.is_empty()).map(String::as_str).collect();
                 view.messages.insert(turn_start, Message::User(parts.join("\n\n").into()));
+                view.messages.extend(messages_of(attachments, step.index < detached));
             }
             Entry::Input { text } if step.index >= summarised || Some(step.index) == current_input => {
                 turn_start = view.messages.len();
@@ -99,6 +107,10 @@ pub fn view(steps: &[Step]) -> View<'_> {
                         &result.output
                     };
                     view.messages.push(Message::Result { call, output, error: result.error });
+                    attached.extend(messages_of(&result.attachments, step.index < detached));
+                    if unanswered.is_empty() {
+                        view.messages.append(&mut attached);
+                    }
                 }
             }
             _ => {}
@@ -115,7 +127,25 @@ pub fn view(steps: &[Step]) -> View<'_> {
     view
 }
 
+fn messages_of(attachments: &[Attachment], are_dropped: bool) -> impl Iterator<Item = Message<'_>> {
+    attachments.iter().map(move |attachment| {
+        if are_dropped {
+            Message::User(format!("{} was dropped to save room.", attachments::label(attachment)).into())
+        } else {
+            Message::Attached(attachment)
+        }
+    })
+}
+
 impl View<'_> {
+    pub fn attachments(&self) -> Vec<&Attachment> {
+        let attached = self.messages.iter().filter_map(|message| match message {
+            Message::Attached(attachment) => Some(*attachment),
+            _ => None,
+        });
+        attached.collect()
+    }
+
     /// Whether any reply still goes back with its reasoning.
     pub fn has_reasoning(&self) -> bool {
         self.stale_replies < self.replies()
@@ -133,6 +163,7 @@ impl View<'_> {
     pub fn tokens(&self, tools: &[&ToolSpec]) -> u64 {
         let size = |message: &Message<'_>| match message {
             Message::User(text) => text.len(),
+            Message::Attached(attachment) => attachments::tokens(attachment) as usize * 3,
             Message::Assistant(reply) => bytes_of(reply),
             Message::Result { output, .. } => output.len() + 20,
         };
@@ -143,6 +174,7 @@ impl View<'_> {
     fn as_text(&self) -> String {
         let say = |message: &Message<'_>| match message {
             Message::User(text) => format!("user: {}", text::cut(text, 4000)),
+            Message::Attached(attachment) => attachments::label(attachment),
             Message::Assistant(reply) => {
                 let calls =
                     reply.calls.iter().map(|call| format!(" {}({})", call.name, text::cut(&call.arguments, 500)));
@@ -185,19 +217,29 @@ pub fn is_full(tokens: u64, window: u64) -> bool {
 
 #[derive(Debug, PartialEq)]
 pub enum Compaction {
+    DropAttachments { before: usize },
     DropOutput { before: usize },
     Summarise { before: usize },
 }
 
-/// The mildest step that is left. Both cut at a reply or an input, so calls stay with their results.
+/// The mildest step that is left. Each cuts at a reply or an input, so calls stay with their results.
 pub fn compact(steps: &[Step]) -> Option<Compaction> {
-    let Compacted { dropped, summarised, .. } = compaction(steps);
-    let before = steps.iter().rposition(|step| matches!(step.entry, Entry::Reply(_) | Entry::Input { .. }))?;
+    let Compacted { dropped, detached, summarised, .. } = compaction(steps);
+    let before =
+        steps.iter().rposition(|step| matches!(step.entry, Entry::Reply(_) | Entry::Input { .. })).unwrap_or(0);
+    let has_attachments = |step: &Step| match &step.entry {
+        Entry::Prompt { attachments, .. } | Entry::Result(ToolResult { attachments, .. }) => !attachments.is_empty(),
+        _ => false,
+    };
     let has_output = |step: &Step| matches!(&step.entry, Entry::Result(result) if result.output.len() > DROPPED.len());
-    if steps[dropped.min(before)..before].iter().any(has_output) {
+    if steps[detached.min(before)..before].iter().any(has_attachments) {
+        Some(Compaction::DropAttachments { before })
+    } else if steps[dropped.min(before)..before].iter().any(has_output) {
         Some(Compaction::DropOutput { before })
     } else if steps[summarised.min(before)..before].iter().any(|step| matches!(step.entry, Entry::Reply(_))) {
         Some(Compaction::Summarise { before })
+    } else if steps[detached..].iter().any(has_attachments) {
+        Some(Compaction::DropAttachments { before: steps.len() })
     } else {
         steps[dropped..].iter().any(has_output).then_some(Compaction::DropOutput { before: steps.len() })
     }

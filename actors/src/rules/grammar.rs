@@ -4,7 +4,7 @@
 //! journal = [Leased] [SourceFailed] [check]  (Prompt turn | check [check])      a tick
 //!         | (Input Prompt turn)+                                                a task, chat or delegation
 //! turn    = (think | Notice | check)*
-//! think   = Compacted | ReasoningDropped | Calling [Unanswered | Compacted | Reply call*]
+//! think   = Compacted | AttachmentsDropped | ReasoningDropped | Calling [Unanswered | Compacted | Reply call*]
 //! call    = [Asked Answered] [Began(tool) | Delegated] Result                   one for each call of the reply
 //! check   = Began(stage) Checked
 //! ```
@@ -81,6 +81,7 @@ impl Position {
             | Entry::Notice { .. }
             | Entry::Unanswered { .. }
             | Entry::ReasoningDropped
+            | Entry::AttachmentsDropped { .. }
             | Entry::Checked(_)
             | Entry::Lost
             | Entry::Compacted { .. } => Self::Between,
@@ -117,6 +118,7 @@ impl Position {
             | Entry::Notice { .. }
             | Entry::Calling { .. }
             | Entry::ReasoningDropped
+            | Entry::AttachmentsDropped { .. }
             | Entry::Compacted { .. } => call.is_none(),
         }
     }

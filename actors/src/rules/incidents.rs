@@ -114,6 +114,8 @@ impl Evidence {
             | IncidentKey::Damaged
             | IncidentKey::DefaultSchedule
             | IncidentKey::BackfillStopped => false,
+            IncidentKey::Source(_) | IncidentKey::BadItem(_) | IncidentKey::Silent(Some(_)) => false,
+            IncidentKey::Silent(None) => self == Self::Succeeded,
             // Otherwise the outbox ends it, when a result gets through.
             IncidentKey::Undelivered(target) => !deliver_to.contains(target),
             IncidentKey::Parked

@@ -1,5 +1,6 @@
 //! The decisions, as pure functions. The actors read, call these, and commit.
 
+pub mod attachments;
 pub mod backfill;
 pub mod breaker;
 pub mod budget;
@@ -22,4 +23,6 @@ pub mod placement;
 pub mod prompt;
 pub mod resume;
 pub mod retries;
+pub mod shaping;
+pub mod silence;
 pub mod slots;

@@ -96,6 +96,9 @@ pub fn context(agent: &Agent, session: &Session, occasion: &Occasion, given: &Co
             lines.join("\n")
         ));
     }
+    if given.events.iter().any(|event| event.gathered.is_some()) {
+        parts.push("An event with a count is the first of that many like it, and stands for them all.".into());
+    }
     if given.events.iter().any(|event| event.follow_up.is_some()) {
         parts.push("An event from wake_me holds your own note, and the result of the run that left it.".into());
     }
@@ -132,7 +135,19 @@ pub fn event_line(event: &Event, payload_bytes: usize) -> String {
     } else if !event.payload.is_null() {
         line["payload"] = event.payload.clone();
     }
-    if let Some(at) = event.not_before {
+    if !event.attachments.is_empty() {
+        line["attachments"] = event.attachments.iter().map(|attachment| attachment.name.as_str()).collect();
+    }
+    if let Some(gathered) = &event.gathered {
+        line["count"] = gathered.count.into();
+        if let Some(latest) = &gathered.latest {
+            line["latest"] = json!(latest);
+            let payload = latest.payload.to_string();
+            if payload.len() > payload_bytes {
+                line["latest"]["payload"] = text::cut(&payload, payload_bytes).into();
+            }
+        }
+    } else if let Some(at) = event.not_before {
         line["due"] = json!(at);
     }
     if let Some(error) = &event.error {

@@ -5,7 +5,8 @@
 //! root ─┬─ cluster      the lease, on PostgreSQL only
 //!       ├─ admission    permits to run, and pauses for providers
 //!       ├─ memory       the search index, and extraction
-//!       ├─ inbox        intake of events, and sources
+//!       ├─ inbox        intake of events
+//!       │    └─ source  one for each that this server watches
 //!       ├─ alerts       reminders, and the outbox
 //!       ├─ retention    removes old records
 //!       ├─ daemon × N   one for each agent: its timer, its conflict policy, its sessions

@@ -1,5 +1,6 @@
 //! Helpers that know nothing of tickd.
 
+pub mod digest;
 pub mod text;
 pub mod time;
 pub mod watched;

@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 
 use crate::{
     Adapter, Budget, CustomTool, Decision, Habit, ModelOptions, ModelRef, Offer, OutputSchema, Permissions, Sandbox,
-    Schedule, Settings, Workspace,
-    read::section::{self, Findings, Section},
+    Schedule, Settings, SourceSettings, Workspace,
+    read::section::{self, Findings, NamedSecrets, Section},
 };
 
 #[derive(Clone, Debug)]
@@ -40,7 +40,9 @@ pub struct Agent {
     pub memory: MemoryRules,
     pub delegates: Vec<String>,
     pub share_credentials: bool,
-    pub sources: Vec<Adapter>,
+    pub sources: Vec<SourceSettings>,
+    /// Its sources'.
+    pub(crate) named_secrets: Option<Box<NamedSecrets>>,
 }
 
 #[derive(Clone, Debug)]
@@ -86,6 +88,8 @@ pub struct InboxRules {
     pub max_attempts: u32,
     pub retry_delay: Duration,
     pub auto_archive: bool,
+    /// How many events may be worked on at once, each in a tick of its own.
+    pub parallel: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -114,6 +118,13 @@ impl Agent {
             Worker::Model(options) => Some(options),
             Worker::Outside(_) => None,
         }
+    }
+
+    /// Whether a custom tool or a source names this secret, which is then not for all the agent's commands.
+    pub fn sets_aside(&self, secret: &str) -> bool {
+        let of_tools = self.custom_tools.values().flat_map(|tool| &tool.credentials);
+        let of_sources = self.named_secrets.iter().flat_map(|named| &named.variables);
+        of_tools.chain(of_sources).any(|name| name == secret)
     }
 
     /// Whether its file asks for tools, and does not merely get those that every agent has.
@@ -152,7 +163,9 @@ impl Agent {
         // The other keys are read even without a worker, so that one pass shows every mistake.
         let usable = worker.is_some();
         let agent = Self::read_keys(&mut s, context, worker.unwrap_or(Worker::Outside(Adapter::NONE)));
-        usable.then_some(agent)
+        let named =
+            Some(findings.take_named_secrets()).filter(|named| !named.variables.is_empty() || !named.values.is_empty());
+        usable.then_some(Self { named_secrets: named.map(Box::new), ..agent })
     }
 
     fn read_keys(s: &mut Section<'_>, context: &Context<'_>, worker: Worker) -> Self {
@@ -185,6 +198,25 @@ impl Agent {
             &["share_summary", "default_mode", "default_timeout"],
             "a delegate gets its task, and its caller's time",
         );
+        let inbox = InboxRules::read(s.section("inbox"));
+        let mut sources = SourceSettings::read_all(s);
+        if !daemon && !sources.is_empty() {
+            s.warn("sources", "are not looked at, because this agent is no daemon; add `type: daemon`");
+        }
+        let has_default_timer = !context.veil && sources.is_empty();
+        let mut schedule =
+            Schedule::read(s.section("schedule"), daemon, context.veil, has_default_timer, &context.settings.zone);
+        if inbox.parallel.is_some() {
+            schedule.wake_on_event = true;
+            if s.value("schedule").is_some_and(|keys| keys["wake_on_event"] == false) {
+                s.warn(
+                    "schedule.wake_on_event",
+                    "has no effect, because `inbox.parallel` gives each event a tick; remove one",
+                );
+            }
+        }
+        sources.extend(SourceSettings::implied(s));
+        sources.shrink_to_fit();
         s.value("version");
         s.inert(&["will_create_tools"], "declare tools under `custom_tools`");
         s.inert(&["workspace"], "use `sandbox.read` and `sandbox.write`");
@@ -193,20 +225,21 @@ impl Agent {
         Self {
             description: s.text("description").unwrap_or_default(),
             system_prompt: system_prompt.replace("$PROJECT_ROOT", context.root),
-            schedule: Schedule::read(s.section("schedule"), daemon, context.veil, &context.settings.zone),
+            schedule,
             budget: Budget::read_agent(s.section("budget")),
             precheck: Precheck::read(s.section("precheck")),
             postcheck: s.section("postcheck").text("command"),
             output: OutputSchema::read(s.section("output")),
             custom_tools: s.entries("custom_tools", CustomTool::read),
             credentials: read_credentials(s),
-            inbox: InboxRules::read(s.section("inbox")),
+            inbox,
             alerts_to: s.section("alerts").texts("to"),
             deliver_to: s.section("deliver").texts("to"),
             memory: MemoryRules::read(s.section("memory"), context.veil, &tick.tools),
             delegates: s.texts("delegates"),
             share_credentials: delegation.flag("share_credentials").unwrap_or(true),
-            sources: s.catalog().sources.iter().filter_map(|kind| kind.read(s)).collect(),
+            sources,
+            named_secrets: None,
             veil: context.veil,
             task: other_mode.clone(),
             chat: other_mode.clone(),
@@ -267,6 +300,7 @@ impl InboxRules {
             max_attempts: s.count("max_attempts", 1..=100).unwrap_or(3),
             retry_delay: s.positive_duration("retry_delay").unwrap_or(Duration::from_secs(30)),
             auto_archive: s.flag("auto_archive").unwrap_or(true),
+            parallel: s.count("parallel", 1..=100).map(|most| most as usize),
         }
     }
 }

@@ -7,3 +7,4 @@ pub mod output;
 pub mod permissions;
 pub mod sandbox;
 pub mod script;
+pub mod source;

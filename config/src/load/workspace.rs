@@ -379,7 +379,7 @@ impl Workspace {
         }
         let findings = self.findings();
         for (name, hook) in &self.settings.hooks {
-            if let Err(message) = self.find(&hook.agent) {
+            for message in hook.agents.iter().filter_map(|agent| self.find(agent).err()) {
                 findings.add(Severity::Warning, &format!("hooks.{name}.agent"), message);
             }
         }
@@ -398,6 +398,8 @@ impl Workspace {
             let of_tools = agent.custom_tools.values().flat_map(|tool| &tool.credentials);
             credentials.extend(agent.credentials.iter().chain(of_tools).map(String::as_str));
         }
+        let of_sources = || self.agents().filter_map(|agent| agent.named_secrets.as_deref());
+        credentials.extend(of_sources().flat_map(|named| &named.variables).map(String::as_str));
         for server in settings.mcp.values() {
             if let McpTransport::Stdio { credentials: names, .. } = &server.transport {
                 credentials.extend(names.iter().map(String::as_str));
@@ -407,6 +409,7 @@ impl Workspace {
         let mut current: BTreeSet<&str> = names.iter().flat_map(|name| self.secrets.values(name)).collect();
         current.extend(self.overrides.token.as_deref());
         current.extend(settings.named_secrets.values.iter().map(String::as_str));
+        current.extend(of_sources().flat_map(|named| &named.values).map(String::as_str));
         current.extend(settings.store.as_deref().into_iter().chain(settings.ping_url.as_deref()));
 
         let now_plain: BTreeSet<_> =

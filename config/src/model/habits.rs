@@ -17,6 +17,8 @@ pub enum Habit {
     ModestLimit,
     /// The prompt at hand leaves no room for that limit. This is not remembered.
     CrowdedWindow,
+    /// It refuses an image or a PDF in the request at hand. Nor is this.
+    RefusesMedia,
     NoTemperature,
     NoReasoning,
     NoEncryptedReasoning,

@@ -174,6 +174,16 @@ impl<'a> Section<'a> {
         value
     }
 
+    /// The names of the secrets that a command gets.
+    pub fn credentials(&mut self) -> Vec<String> {
+        let names = self.texts("credentials");
+        for name in names.iter().filter(|name| self.secrets().get(name).is_none()) {
+            self.warn("credentials", format!("{name} is not set; put it in the environment, in .env or in --secrets"));
+        }
+        self.findings.named.borrow_mut().variables.extend(names.clone());
+        names
+    }
+
     /// One value or a list of them.
     pub fn texts(&mut self, key: &'a str) -> Vec<String> {
         self.get(key, |value| items(value).iter().map(text).collect()).unwrap_or_default()

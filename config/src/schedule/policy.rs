@@ -79,6 +79,8 @@ pub struct Schedule {
     pub wake_on_event: bool,
     pub on_crash: OnCrash,
     pub retry: Retry,
+    /// So long without a success raises an alert.
+    pub expect_every: Option<Duration>,
 }
 
 impl Schedule {
@@ -138,7 +140,13 @@ impl Schedule {
         }
     }
 
-    pub(crate) fn read(mut s: Section<'_>, daemon: bool, veil: bool, default_zone: &TimeZone) -> Self {
+    pub(crate) fn read(
+        mut s: Section<'_>,
+        daemon: bool,
+        veil: bool,
+        has_default_timer: bool,
+        default_zone: &TimeZone,
+    ) -> Self {
         use ConflictPolicy::{Queue, Restart, Skip};
         let zone = s.parsed("timezone", timing::zone).unwrap_or_else(|| default_zone.clone());
         let one_offs = s.get("at", |value| read_times(value, &zone));
@@ -161,7 +169,7 @@ impl Schedule {
             }
             (Some(cron), _) => Some(Timing::Cron(cron, zone.clone())),
             (None, Some(interval)) => interval,
-            (None, None) => (!veil).then_some(Timing::Every(Duration::from_secs(300))),
+            (None, None) => has_default_timer.then_some(Timing::Every(Duration::from_secs(300))),
         }
         .filter(|_| daemon);
         if s.text("interval").is_some_and(|text| crate::duration::parse(&text) == Ok(Duration::ZERO)) {
@@ -174,6 +182,7 @@ impl Schedule {
         Self {
             is_default,
             default_warning: None,
+            expect_every: s.positive_duration("expect_every").filter(|_| daemon),
             hours: hours.map(Box::new),
             conflict_policy: s
                 .choice("conflict_policy", &[Skip, Queue, Restart].map(|policy| (policy.word(), policy)))

@@ -3,80 +3,48 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::Value;
-use wildmatch::WildMatch;
 
 use crate::{
-    Adapter, Kind, Sandbox,
-    agent::custom_tool::is_tool_name,
-    agent::definition::read_credentials,
-    read::section::{self, Section},
-    url,
+    Adapter, Kind, Sandbox, Shaping, agent::custom_tool::is_tool_name, agent::definition::read_credentials,
+    read::section::Section, url,
 };
 
 #[derive(Clone, Debug)]
 pub struct HookSettings {
-    pub agent: String,
+    /// At least one.
+    pub agents: Vec<String>,
     /// Who sends it, by `verify`.
     pub sender: Adapter,
     /// `None` while its variable is unset; the hook then refuses everything.
     pub secret: Option<String>,
-    must_match: Vec<(String, Vec<String>)>,
-    ignore: Vec<(String, Vec<String>)>,
+    pub shaping: Shaping,
 }
 
 impl HookSettings {
     pub(crate) fn read(s: &mut Section<'_>) -> Self {
-        let senders = &s.catalog().hooks;
         s.required("secret_env", "name the variable that holds the hook's secret");
-        s.required(
-            "verify",
-            &format!("use one of: {}", Vec::from_iter(senders.iter().map(|kind| kind.name)).join(", ")),
-        );
-        let mut tests = |key| {
-            let mut fields = s.section(key);
-            fields.keys().into_iter().map(|field| (field.to_owned(), fields.texts(field))).collect()
-        };
-        Self {
-            must_match: tests("match"),
-            ignore: tests("ignore"),
-            agent: s.required("agent", "name the agent whose inbox gets the events"),
-            sender: Kind::choose(senders, s, "verify", None),
-            secret: s.secret("secret_env"),
+        let mut agents = s.texts("agent");
+        agents.retain(|name| !name.trim().is_empty());
+        if agents.is_empty() {
+            s.error("agent", "is missing; name the agent whose inbox gets the events");
         }
+        Self { agents, sender: Self::read_sender(s), secret: s.secret("secret_env"), shaping: Shaping::read(s) }
     }
 
-    /// An event passes if every `match` field fits and no `ignore` field does.
-    pub fn accepts(&self, kind: &str, payload: &Value) -> bool {
-        let fits = |(field, globs): &(String, Vec<String>)| {
-            let values = match field.as_str() {
-                "type" => vec![kind.to_owned()],
-                path => at_path(payload, path)
-                    .into_iter()
-                    .filter(|value| !value.is_null())
-                    .map(|value| section::text(value).unwrap_or_default())
-                    .collect(),
-            };
-            globs.iter().any(|glob| values.iter().any(|value| WildMatch::new(glob).matches(value)))
-        };
-        self.must_match.iter().all(fits) && !self.ignore.iter().any(fits)
+    /// A vendor's name, or a scheme with its settings.
+    fn read_sender(s: &mut Section<'_>) -> Adapter {
+        let catalog = s.catalog();
+        if s.value("verify").is_some_and(Value::is_object) {
+            let mut scheme = s.section("verify");
+            return catalog.hook_schemes.iter().find_map(|kind| kind.read(&mut scheme)).unwrap_or_else(|| {
+                s.error("verify", "names no header; write {hmac: HEADER} or {token: HEADER}");
+                Adapter::NONE
+            });
+        }
+        let names = Vec::from_iter(catalog.hooks.iter().map(|kind| kind.name)).join(", ");
+        s.required("verify", &format!("use one of: {names}, {{hmac: HEADER}} or {{token: HEADER}}"));
+        Kind::choose(&catalog.hooks, s, "verify", None)
     }
-}
-
-/// A step is a field's name, a place in a list, or `*` for all. A list that has no such step stands for all its items.
-fn at_path<'a>(payload: &'a Value, path: &str) -> Vec<&'a Value> {
-    let mut found = vec![payload];
-    for step in path.split('.') {
-        let inside = |value: &'a Value| -> Vec<&'a Value> {
-            match (value, step.parse::<usize>()) {
-                (Value::Array(list), Ok(place)) => Vec::from_iter(list.get(place)),
-                (Value::Array(list), _) if step == "*" => list.iter().collect(),
-                (Value::Object(fields), _) if step == "*" => fields.values().collect(),
-                _ => section::items(value).iter().filter_map(|item| item.get(step)).collect(),
-            }
-        };
-        found = found.into_iter().flat_map(inside).collect();
-    }
-    found.into_iter().flat_map(section::items).collect()
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -119,21 +87,5 @@ impl McpServer {
             }
         };
         Self { transport, timeout: s.positive_duration("timeout") }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    #[test]
-    fn a_path_goes_through_lists_by_place_by_star_or_by_itself() {
-        let payload = json!({"alerts": [{"labels": {"team": "ops"}}, {"labels": {"team": "web"}}]});
-        let found = |path| json!(super::at_path(&payload, path));
-        assert_eq!(found("alerts.1.labels.team"), json!(["web"]));
-        assert_eq!(found("alerts.2.labels.team"), json!([]));
-        for path in ["alerts.*.labels.team", "alerts.labels.team", "alerts.labels.*"] {
-            assert_eq!(found(path), json!(["ops", "web"]), "{path}");
-        }
     }
 }

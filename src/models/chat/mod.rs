@@ -47,7 +47,9 @@ impl Wire for Chat {
     fn body(&self, plan: &Plan<'_>) -> Value {
         let system = plan.request.system;
         let mut messages = vec![json!({"role": "system", "content": system})];
-        messages.extend(plan.turns(self).into_iter().map(|turn| message(plan, turn)));
+        for turn in plan.turns(self) {
+            add(&mut messages, message(plan, turn));
+        }
         let mut body = json!({"model": plan.model(), "messages": messages});
         // Other makers' models cache by themselves.
         if plan.marks_cache() && plan.has(Habit::RelaysCacheMarkers) && plan.model().starts_with("anthropic/") {
@@ -140,9 +142,31 @@ fn text_of(content: &Value) -> String {
     items(content).iter().map(|part| text(&part["text"])).chain([text(content)]).collect()
 }
 
+/// Some chat templates refuse two user messages in a row, and some take a list of parts only from a model that sees.
+fn add(messages: &mut Vec<Value>, mut message: Value) {
+    let Some(last) = messages.last_mut().filter(|last| last["role"] == "user" && message["role"] == "user") else {
+        return messages.push(message);
+    };
+    let parts = |content| match content {
+        Value::Array(parts) => parts,
+        text => vec![json!({"type": "text", "text": text})],
+    };
+    last["content"] = match (last["content"].take(), message["content"].take()) {
+        (Value::String(earlier), Value::String(later)) => format!("{earlier}\n\n{later}").into(),
+        (earlier, later) => parts(earlier).into_iter().chain(parts(later)).collect(),
+    };
+}
+
 fn message(plan: &Plan<'_>, turn: Turn<'_>) -> Value {
     match turn {
         Turn::User(text) => json!({"role": "user", "content": text}),
+        Turn::Media(media) => {
+            let part = match media.is_pdf() {
+                true => json!({"type": "file", "file": {"filename": media.file_name(), "file_data": media.url()}}),
+                false => json!({"type": "image_url", "image_url": {"url": media.url()}}),
+            };
+            json!({"role": "user", "content": [part]})
+        }
         Turn::Result { id, output, .. } => json!({"role": "tool", "tool_call_id": id, "content": output}),
         Turn::Own(raw) => raw.clone(),
         Turn::Retold { text, calls } => {

@@ -7,10 +7,12 @@ mod servers;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::{ServiceError, model::CallToolRequestParams};
 use serde_json::{Value, json};
 use tickd_actors::{
     ports::{CallContext, Effect, Tool, ToolOutput, ToolSpec},
+    records::{Attachment, NewAttachment},
     util::text,
 };
 use tickd_config::{Offer, Workspace};
@@ -104,17 +106,35 @@ impl Tool for McpTool {
 
     async fn call(&self, context: &CallContext, arguments: &Value) -> ToolOutput {
         match self.ask(context, arguments).await {
-            Ok(result) => ToolOutput { text: text_of(&result), error: result["isError"] == true, denial: None },
+            Ok(result) => tokio::task::spawn_blocking(move || output_of(&result))
+                .await
+                .unwrap_or_else(|panic| ToolOutput::error(panic.to_string())),
             Err(why) => ToolOutput::error(why),
         }
     }
 }
 
-fn text_of(result: &Value) -> String {
-    let texts = result["content"].as_array().into_iter().flatten().map(|block| {
+fn output_of(result: &Value) -> ToolOutput {
+    let mut texts = Vec::new();
+    let mut attachments = Vec::new();
+    for block in result["content"].as_array().into_iter().flatten() {
         let places = [&block["text"], &block["resource"]["text"], &block["resource"]["uri"], &block["uri"]];
-        places.into_iter().find_map(Value::as_str).map_or(format!("[{} content]", block["type"]), String::from)
-    });
-    let text = texts.reduce(|all, one| all + "\n" + &one);
-    text.or(result.get("structuredContent").map(Value::to_string)).unwrap_or_default()
+        let text = places.into_iter().find_map(Value::as_str);
+        texts.push(text.map_or(format!("[{} content]", block["type"]), String::from));
+        let data = block["data"].as_str().or(block["resource"]["blob"].as_str());
+        let Some(bytes) = data.and_then(|data| BASE64_STANDARD.decode(data).ok()) else { continue };
+        let held: u64 = attachments.iter().map(|file: &NewAttachment| file.about.bytes).sum();
+        if attachments.len() >= Attachment::MAX_COUNT || held as usize + bytes.len() > Attachment::MAX_TOTAL_BYTES {
+            texts.push("[that is left out: a result has at most 20 attachments, of 25 MiB in all]".into());
+            continue;
+        }
+        match NewAttachment::new(text.or(block["type"].as_str()).unwrap_or_default(), &bytes) {
+            Ok(file) => attachments.push(file),
+            Err(why) => texts.push(format!("[{why}]")),
+        }
+    }
+    if texts.is_empty() {
+        texts.extend(result.get("structuredContent").map(Value::to_string));
+    }
+    ToolOutput { text: texts.join("\n"), error: result["isError"] == true, denial: None, attachments }
 }

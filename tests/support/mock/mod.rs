@@ -83,6 +83,8 @@ pub enum Answer {
     Call(String, Value),
     /// A status, headers and a body, sent as they are.
     Raw(u16, Vec<(&'static str, String)>, String),
+    /// A content type, and a body that need not be text.
+    File(&'static str, Vec<u8>),
     /// A model's whole reply, which is streamed if that was asked for.
     Reply(Value),
     /// Events, with a pause before each.
@@ -170,6 +172,7 @@ async fn respond(request: &Request, answer: Answer) -> Response {
                 headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
             return (StatusCode::from_u16(status).unwrap(), headers, body).into_response();
         }
+        Answer::File(kind, bytes) => return ([("content-type", kind)], bytes).into_response(),
         Answer::Stream(events, pause, ending) => return stream(events, pause, ending),
         Answer::Reply(whole) => return reply(request, whole),
         Answer::Say(text) => Said::Text(text),

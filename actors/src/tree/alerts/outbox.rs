@@ -170,8 +170,8 @@ pub async fn send(needs: &Needs, delivery: &Delivery) -> Result<(), SinkError> {
             let agent = workspace.agent(&notification.agent).cloned();
             let agent = agent.unwrap_or_else(|| Arc::new(Agent::absent(&notification.agent, &workspace)));
             let source =
-                agent.sources.iter().find(|source| notification.key.as_ref().is_none_or(|name| name == source.kind));
-            let source = source.and_then(|source| source.port::<dyn Source>());
+                agent.sources.iter().rfind(|source| notification.key.as_ref().is_none_or(|name| *name == source.name));
+            let source = source.and_then(|source| source.adapter.port::<dyn Source>());
             source.ok_or(failed("its source is gone".into(), true))?.acknowledge(&workspace, id).await
         }
     }

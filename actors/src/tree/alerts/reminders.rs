@@ -32,6 +32,13 @@ pub async fn remind(Needs { ledger, ownership, .. }: &Needs) -> Result<(), Store
 pub async fn tell_of_unloaded(Needs { ledger, ownership, .. }: &Needs) -> Result<(), StoreError> {
     let workspace = ledger.workspace();
     let mut told = ledger.retrying().open_incidents().await?;
+    // A source that has been taken out of its file can never recover.
+    for incident in &told {
+        let about = workspace.agent(&incident.agent).zip(incident.key.source());
+        if about.is_some_and(|(agent, name)| agent.sources.iter().all(|source| source.name != name)) {
+            ledger.resolve(&incident.agent, &incident.key).await;
+        }
+    }
     told.retain(|incident| incident.key == IncidentKey::NotLoaded);
     for mended in told.iter().filter(|incident| workspace.agent(&incident.agent).is_some()) {
         ledger.resolve(&mended.agent, &mended.key).await;

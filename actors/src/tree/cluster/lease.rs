@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::Needs;
 use crate::{
     ledger::Tx,
-    messages::{ToAlerts, ownership::Role},
+    messages::{ToAlerts, ToInbox, ownership::Role},
     ports::store::StoreError,
     records::{Definitions, Lease},
     rules::placement::{Cluster, Member},
@@ -108,6 +108,7 @@ async fn refresh(needs: &Needs, expired: Expired) -> Result<(), StoreError> {
         }
         needs.addresses.daemons.review_all();
         needs.addresses.alerts.tell(ToAlerts::Round);
+        needs.addresses.inbox.tell(ToInbox::Review);
     }
     Ok(())
 }

@@ -58,6 +58,8 @@ impl DaemonState {
             {
                 self.no_wake_before = self.now() + open.agent.inbox.retry_delay;
             }
+            // Its group may have an event that was waiting for this.
+            self.look_at_inbox |= session.for_event.is_some();
             self.needs.metrics.ended(&session);
             log(id, &outcome);
             return Ok(());
@@ -164,7 +166,7 @@ impl Draft {
     /// What later ticks go on from.
     fn note_success(&mut self, session: &Session, steps: &[Step]) {
         self.record.last_success = Some(session.id);
-        self.record.last_success_at = session.started_at;
+        self.record.last_success_at = self.record.last_success_at.max(session.started_at);
         if let Some(check) = journal::checks(steps, Stage::Precheck).next() {
             self.record.precheck_digest = Some(check.digest.clone());
         }

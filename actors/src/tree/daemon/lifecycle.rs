@@ -100,7 +100,12 @@ impl DaemonState {
             self.abandon_waiting().await?;
         }
         match self.course() {
-            Course::StartWhatWaits if self.runs() && self.record.tick.is_none() => self.start_next().await?,
+            Course::StartWhatWaits if self.runs() => {
+                self.start_next().await?;
+                if self.schedules() {
+                    self.listen_for_silence().await?;
+                }
+            }
             Course::StartWhatWaits | Course::Wait => {}
             Course::Leave(why) => {
                 if self.in_charge && self.record.owner == Some(self.needs.ownership.server) {

@@ -6,8 +6,10 @@
 mod backfill;
 mod close;
 mod lifecycle;
+mod parallel;
 mod requests;
 mod sessions;
+mod silence;
 mod tick;
 mod timer;
 
@@ -80,6 +82,7 @@ pub struct DaemonState {
     timer: Option<Task>,
     wake_timer: Option<Task>,
     backfill_timer: Option<Task>,
+    silence_timer: Option<Task>,
 }
 
 /// Why a handler gave up.
@@ -128,6 +131,7 @@ impl Actor for DaemonActor {
             timer: None,
             wake_timer: None,
             backfill_timer: None,
+            silence_timer: None,
             needs,
         }))
     }

@@ -54,10 +54,10 @@ impl DaemonState {
         let due_at = new_slot.map(|slot| slots::fire_time(&self.record, slot, agent.schedule.jitter));
         let model = agent.model().map(|options| options.primary.to_string());
         let session = phase::after(Session { model, ..session }, Move::Launch, self.now());
-        if session.mode == Mode::Daemon {
+        if session.mode == Mode::Daemon && session.for_event.is_none() {
             draft.record.tick = Some(id);
             self.latest_tick = Some(id);
-        } else if !draft.record.side_sessions.contains(&id) {
+        } else if draft.record.launched().all(|open| open != id) {
             draft.record.side_sessions.push(id);
         }
         draft.tx.put(&session);
@@ -75,10 +75,10 @@ impl DaemonState {
     /// Takes over what an earlier incarnation left open, and fences its ticks out. False if the draft did not hold.
     pub(super) async fn take_over_sessions(&mut self, mut draft: Draft) -> Result<bool, DaemonError> {
         let mut sessions = Vec::new();
-        for id in self.record.tick.iter().chain(&self.record.side_sessions) {
+        for id in self.record.launched() {
             let session = match self.ledger().get::<Session>(id).await? {
                 Some(session) => session,
-                None => self.stand_in_for(*id),
+                None => self.stand_in_for(id),
             };
             let session = phase::after(session, Move::TakeOver, self.now());
             draft.tx.put(&session);
@@ -95,8 +95,13 @@ impl DaemonState {
 
     /// For an open session whose record was damaged, and has been set aside. Its journal says how far it got.
     fn stand_in_for(&self, id: Uuid) -> Session {
-        let mode = if self.record.tick == Some(id) { Mode::Daemon } else { Mode::Task };
-        Session { phase: Phase::Running, ..Session::new(id, &self.agent.name, mode, Trigger::Manual, self.now()) }
+        let mode = if self.record.ticks().any(|tick| tick == id) { Mode::Daemon } else { Mode::Task };
+        let for_event = self.record.event_ticks.iter().any(|tick| tick.session == id).then(Uuid::nil);
+        Session {
+            phase: Phase::Running,
+            for_event,
+            ..Session::new(id, &self.agent.name, mode, Trigger::Manual, self.now())
+        }
     }
 
     async fn pick_up(&mut self, session: Session) -> Result<(), DaemonError> {

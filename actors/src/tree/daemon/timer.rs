@@ -166,23 +166,25 @@ impl DaemonState {
         Ok(arrival)
     }
 
-    /// With no tick running: the oldest queued one, or else one for events that wake the agent, or else a backfill's.
+    /// The oldest queued tick, then those for events that wake the agent, and with nothing else running, a backfill's.
     pub(super) async fn start_next(&mut self) -> Result<(), DaemonError> {
-        while let Some(id) = self.record.queue.first().copied() {
+        while let Some(id) = self.record.queue.first().copied().filter(|_| self.record.tick.is_none()) {
             let mut draft = self.draft();
             draft.record.queue.remove(0);
             match self.ledger().get::<Session>(id).await? {
-                Some(session) => return self.launch(draft, session).await,
-                None => self.commit(draft).await?,
-            };
+                Some(session) => self.launch(draft, session).await?,
+                None => drop(self.commit(draft).await?),
+            }
         }
         if self.record.stopped || !self.needs.ownership.role.is_unattended() {
             return Ok(());
         }
-        if self.look_at_inbox {
-            self.start_for_events().await?;
+        match self.agent.inbox.parallel {
+            Some(most) => self.start_event_ticks(most).await?,
+            None if self.look_at_inbox && self.record.ticks().next().is_none() => self.start_for_events().await?,
+            None => {}
         }
-        if self.record.tick.is_none() {
+        if self.record.ticks().next().is_none() {
             self.go_on_with_backfill().await?;
         }
         Ok(())

@@ -1,33 +1,42 @@
-//! The inbox takes events in, from senders and from sources.
+//! The inbox takes events in, and supervises a child for each source that this server watches.
 
-mod sources;
+mod source;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use ractor::{Actor, ActorProcessingErr, ActorRef};
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::time::Instant;
 
+pub use self::source::Needs;
+use self::source::{SourceActor, Watch};
 use crate::{
-    ledger::Ledger,
     messages::{
         Handled, ToInbox,
-        ownership::Ownership,
-        requests::Requests,
-        tasks::{Task, Tasks},
+        tasks::{ChildEnded, Task, Tasks},
     },
+    ports::sources_of,
+    records::IncidentKey,
+    util::time::doubled,
 };
 
-pub struct Needs {
-    pub ledger: Ledger,
-    pub ownership: Arc<Ownership>,
-    pub requests: Requests,
-}
+const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
 pub struct Inbox;
 
 pub struct InboxState {
-    ledger: Ledger,
+    needs: Arc<Needs>,
+    myself: ActorRef<ToInbox>,
     intake: Tasks,
-    _poll: Task,
+    /// By `AGENT/SOURCE`.
+    sources: BTreeMap<String, Child>,
+}
+
+struct Child {
+    watch: Watch,
+    cell: ActorCell,
+    started: Instant,
+    crashes: u32,
+    _restart: Option<Task>,
 }
 
 impl Actor for Inbox {
@@ -36,18 +45,94 @@ impl Actor for Inbox {
     type Arguments = Needs;
 
     async fn pre_start(&self, myself: ActorRef<ToInbox>, needs: Needs) -> Result<InboxState, ActorProcessingErr> {
-        Ok(InboxState {
-            ledger: needs.ledger.clone(),
-            intake: Tasks::default(),
-            _poll: Task::spawn(&myself, sources::poll(needs)),
-        })
+        let _ = myself.cast(ToInbox::Review);
+        needs.sources_down.update(|all| all.clear());
+        Ok(InboxState { needs: Arc::new(needs), myself, intake: Tasks::default(), sources: BTreeMap::new() })
     }
 
     async fn handle(&self, myself: ActorRef<ToInbox>, message: ToInbox, state: &mut InboxState) -> Handled {
-        let ToInbox::Accept { agent, event, reply } = message;
-        let ledger = state.ledger.clone();
-        // Side by side, so that many events share one sync.
-        state.intake.spawn(&myself, async move { drop(reply.send(ledger.store_event(&agent, event).await)) });
+        match message {
+            ToInbox::Accept { agent, event, reply } => {
+                let ledger = state.needs.ledger.clone();
+                // Side by side, so that many events share one sync.
+                state.intake.spawn(&myself, async move { drop(reply.send(ledger.store_event(&agent, *event).await)) });
+            }
+            ToInbox::Review => state.review().await?,
+            ToInbox::Restart(id) => {
+                if let Some(child) = state.sources.remove(&id) {
+                    state.start(child.watch, child.crashes).await?;
+                }
+            }
+        }
         Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<ToInbox>,
+        event: SupervisionEvent,
+        state: &mut InboxState,
+    ) -> Handled {
+        if let Some(ended) = ChildEnded::of(event) {
+            state.child_ended(ended);
+        }
+        Ok(())
+    }
+}
+
+impl InboxState {
+    /// A source whose agent has been read again starts afresh, from what is stored.
+    async fn review(&mut self) -> Handled {
+        let workspace = self.needs.ledger.workspace();
+        let mut wanted = BTreeMap::new();
+        for agent in workspace.agents() {
+            for source in sources_of(agent, &workspace) {
+                // Another inbox is read by each tick, so it is watched only for an agent that events wake.
+                let is_watched = agent.schedule.wake_on_event || !source.port.is_an_inbox();
+                if is_watched && self.needs.ownership.looks_after(&agent.name) {
+                    let watch =
+                        Watch { needs: self.needs.clone(), agent: agent.clone(), name: source.settings.name.clone() };
+                    wanted.insert(watch.id(), watch);
+                }
+            }
+        }
+        self.sources.retain(|id, child| {
+            let stays = wanted.get(id).is_some_and(|watch| Arc::ptr_eq(&watch.agent, &child.watch.agent));
+            if !stays {
+                child.cell.kill();
+                child.watch.set_down(false);
+            }
+            stays
+        });
+        for (id, watch) in wanted {
+            if !self.sources.contains_key(&id) {
+                self.start(watch, 0).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn start(&mut self, watch: Watch, crashes: u32) -> Handled {
+        let (actor, _) = Actor::spawn_linked(None, SourceActor, watch.clone(), self.myself.get_cell()).await?;
+        self.sources.insert(
+            watch.id(),
+            Child { watch, cell: actor.get_cell(), started: Instant::now(), crashes, _restart: None },
+        );
+        Ok(())
+    }
+
+    fn child_ended(&mut self, ChildEnded { actor, why }: ChildEnded) {
+        let Some((id, child)) = self.sources.iter_mut().find(|(_, child)| child.cell.get_id() == actor) else { return };
+        tracing::error!(agent = %child.watch.agent.name, "the source {} crashed: {why}", child.watch.name);
+        let earlier = if child.started.elapsed() < LONGEST_PAUSE { child.crashes } else { 0 };
+        child.crashes = earlier + 1;
+        let pause = doubled(Duration::from_secs(1), earlier, LONGEST_PAUSE);
+        child._restart = Some(Task::send_after(&self.myself, pause, ToInbox::Restart(id.clone())));
+        let watch = child.watch.clone();
+        watch.set_down(true);
+        if earlier > 0 {
+            let key = IncidentKey::Source(watch.name.clone());
+            self.intake.spawn(&self.myself, async move { watch.report(key, "it keeps crashing; see the log").await });
+        }
     }
 }

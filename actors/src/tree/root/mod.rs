@@ -30,7 +30,7 @@ use super::{
 };
 use crate::{
     messages::{
-        Handled, ToAlerts, ToMemory, ToRoot,
+        Handled, ToAlerts, ToInbox, ToMemory, ToRoot,
         addresses::{Address, Child},
         ownership::Role,
         tasks::{ChildEnded, Task, Tasks},
@@ -270,6 +270,7 @@ impl RootState {
             daemons.review(&gone.name);
         }
         wiring.addresses.memory.tell(ToMemory::Import);
+        wiring.addresses.inbox.tell(ToInbox::Review);
         wiring.addresses.alerts.tell(ToAlerts::Loaded);
         Ok(())
     }

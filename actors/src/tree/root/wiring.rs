@@ -1,6 +1,6 @@
 //! Everything that the tree is made from, and which of it each child is given. No child sees the whole.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use tickd_config::Workspace;
 use tokio::sync::{Semaphore, broadcast};
@@ -10,7 +10,7 @@ use crate::{
     agent,
     ledger::{Ledger, Metrics},
     messages::{
-        ToAlerts, ToCluster, ToMemory,
+        ToAlerts, ToCluster, ToInbox, ToMemory,
         addresses::Addresses,
         admission::Admission,
         ownership::{Ownership, Role},
@@ -19,6 +19,7 @@ use crate::{
     ports::{Clock, Host, Model, Toolbox, store::Store},
     records::Hint,
     tree::{alerts, cluster, daemon, inbox, memory, retention},
+    util::watched::Watched,
 };
 
 /// Daemons that may be reading their records at once. Memory that a crowded start takes is never given back.
@@ -40,6 +41,7 @@ pub struct Wiring {
     pub metrics: Arc<Metrics>,
     pub stopping: CancellationToken,
     pub runs: Arc<agent::Needs>,
+    pub sources_down: Arc<Watched<BTreeSet<String>>>,
 }
 
 impl Wiring {
@@ -61,9 +63,10 @@ impl Wiring {
             requests: requests.clone(),
             metrics: metrics.clone(),
             texts: broadcast::Sender::new(1024),
+            is_unattended: ownership.role.is_unattended(),
             stopping: stopping.clone(),
         });
-        Self { ledger, addresses, ownership, requests, metrics, stopping, runs }
+        Self { ledger, addresses, ownership, requests, metrics, stopping, runs, sources_down: Arc::default() }
     }
 
     pub(super) fn for_cluster(&self) -> cluster::Needs {
@@ -91,7 +94,13 @@ impl Wiring {
     }
 
     pub(super) fn for_inbox(&self) -> inbox::Needs {
-        inbox::Needs { ledger: self.ledger.clone(), ownership: self.ownership.clone(), requests: self.requests.clone() }
+        inbox::Needs {
+            ledger: self.ledger.clone(),
+            ownership: self.ownership.clone(),
+            host: self.runs.host.clone(),
+            sources_down: self.sources_down.clone(),
+            starting: Default::default(),
+        }
     }
 
     pub(super) fn for_alerts(&self) -> alerts::Needs {
@@ -132,6 +141,7 @@ fn route(hint: &Hint, addresses: &Addresses) {
         Hint::Resync => {
             addresses.daemons.review_all();
             addresses.memory.tell(ToMemory::Resync);
+            addresses.inbox.tell(ToInbox::Review);
             addresses.alerts.tell(ToAlerts::Round);
         }
         Hint::Session { .. } | Hint::Step { .. } | Hint::Alert { .. } | Hint::Approval { .. } => {}

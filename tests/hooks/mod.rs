@@ -1,5 +1,7 @@
 //! Webhooks: signatures, the events that they become, and filters.
 
+mod vendors;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};

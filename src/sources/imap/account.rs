@@ -1,0 +1,210 @@
+//! A mailbox's address, and logging in there.
+
+use std::{fmt::Debug, sync::Arc, time::Duration};
+
+use async_imap::{Authenticator, Client};
+use base64::{
+    Engine, alphabet,
+    engine::{GeneralPurpose, general_purpose::NO_PAD},
+};
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+use rustls::pki_types::ServerName;
+use tickd_actors::ports::{Command, CommandExit, Intake, Output};
+use tickd_config::Section;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+};
+use tokio_rustls::TlsConnector;
+
+use crate::{net, sources::shared::read_command};
+
+const EXAMPLE: &str = "write it as in imaps://me%40example.com@imap.example.com/INBOX";
+/// Long enough for the largest mail on a slow line.
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+pub trait Wire: AsyncRead + AsyncWrite + Unpin + Send + Sync + Debug {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync + Debug> Wire for T {}
+
+pub type Session = async_imap::Session<Box<dyn Wire>>;
+
+pub struct Account {
+    place: Place,
+    proof: Proof,
+}
+
+struct Place {
+    host: String,
+    port: u16,
+    security: Security,
+    user: String,
+    folder: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Security {
+    Tls,
+    StartTls,
+    /// On loopback only.
+    Plain,
+}
+
+enum Proof {
+    /// `None` while its variable is not set.
+    Password(Option<String>),
+    Token(Command),
+}
+
+pub async fn in_time<T, E: Into<async_imap::error::Error>>(
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, String> {
+    let done = tokio::time::timeout(TIMEOUT, work).await.map_err(|_| "the server did not answer in two minutes")?;
+    // The library's error may quote all that it could not parse.
+    done.map_err(|error| tickd_actors::util::text::line(&error.into().to_string(), 500))
+}
+
+impl Place {
+    fn parse(text: &str) -> Result<Self, String> {
+        let wrong = || format!("is not a mailbox's address; {EXAMPLE}");
+        let url = Url::parse(text.trim()).map_err(|_| wrong())?;
+        if url.password().is_some() {
+            return Err("must not hold a password; put that in .env, and name it in `password_env`".into());
+        }
+        let host = url.host_str().filter(|_| !url.username().is_empty()).ok_or_else(wrong)?;
+        let (security, port) = match url.scheme() {
+            "imaps" => (Security::Tls, 993),
+            "imap" if net::is_loopback(host) => (Security::Plain, 143),
+            "imap" => (Security::StartTls, 143),
+            _ => return Err(wrong()),
+        };
+        let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let folder = Some(url.path().trim_matches('/')).filter(|folder| !folder.is_empty()).unwrap_or("INBOX");
+        Ok(Self {
+            host: host.trim_matches(['[', ']']).into(),
+            port: url.port().unwrap_or(port),
+            security,
+            user: decoded(url.username()),
+            folder: decoded(folder),
+        })
+    }
+
+    async fn reach(&self) -> async_imap::error::Result<Client<Box<dyn Wire>>> {
+        let plain = tokio::time::timeout(net::TIMEOUT, TcpStream::connect((self.host.as_str(), self.port)));
+        let plain = plain.await.map_err(std::io::Error::from)??;
+        plain.set_nodelay(true)?;
+        let wire: Box<dyn Wire> = Box::new(plain);
+        let mut client = Client::new(if self.security == Security::Tls { self.encrypt(wire).await? } else { wire });
+        client.read_response().await?.ok_or(async_imap::error::Error::ConnectionLost)?;
+        if self.security == Security::StartTls {
+            client.run_command_and_check_ok("STARTTLS", None).await?;
+            client = Client::new(self.encrypt(client.into_inner()).await?);
+        }
+        Ok(client)
+    }
+
+    async fn encrypt(&self, wire: Box<dyn Wire>) -> std::io::Result<Box<dyn Wire>> {
+        let name = ServerName::try_from(self.host.clone()).map_err(std::io::Error::other)?;
+        Ok(Box::new(TlsConnector::from(Arc::new(net::tls().with_no_client_auth())).connect(name, wire).await?))
+    }
+}
+
+impl Account {
+    pub fn read(s: &mut Section<'_>) -> Option<Self> {
+        let proof = match (s.value("password_env"), read_command(s, "token_command")) {
+            (Some(_), None) => Some(Proof::Password(s.secret("password_env"))),
+            (None, Some(command)) => Some(Proof::Token(command)),
+            _ => {
+                s.error("password_env", "a mailbox takes either `password_env` or `token_command`; set exactly one");
+                None
+            }
+        };
+        Some(Self { place: s.parsed("imap", Place::parse)?, proof: proof? })
+    }
+
+    /// A server may be reached by another name or port and still be the same, which its UIDVALIDITY tells.
+    pub fn id(&self) -> String {
+        format!("{} {}", self.place.user, self.place.folder)
+    }
+
+    pub fn token_command(&self) -> Option<&Command> {
+        match &self.proof {
+            Proof::Password(_) => None,
+            Proof::Token(command) => Some(command),
+        }
+    }
+
+    /// In IMAP's own kind of UTF-7.
+    pub fn folder(&self) -> String {
+        let base64 = GeneralPurpose::new(&alphabet::IMAP_MUTF7, NO_PAD);
+        let chars = Vec::from_iter(self.place.folder.chars());
+        let runs = chars.chunk_by(|a, b| a.is_ascii() == b.is_ascii()).map(String::from_iter);
+        let encoded = runs.map(|run| match run.is_ascii() {
+            true => run.replace('&', "&-"),
+            false => format!("&{}-", base64.encode(Vec::from_iter(run.encode_utf16().flat_map(u16::to_be_bytes)))),
+        });
+        encoded.collect()
+    }
+
+    pub async fn connect(&self, intake: &dyn Intake) -> Result<Session, String> {
+        let Place { host, port, user, .. } = &self.place;
+        let secret = match &self.proof {
+            Proof::Password(password) => password.clone().ok_or("its `password_env` is not set")?,
+            Proof::Token(command) => token(intake.host().run(&intake.context(), command.clone()).await)?,
+        };
+        let client =
+            in_time(self.place.reach()).await.map_err(|why| format!("{host}:{port} cannot be reached: {why}"))?;
+        let login = async {
+            let entered = match self.proof {
+                Proof::Password(_) => client.login(user, &secret).await,
+                Proof::Token(_) => {
+                    client.authenticate("XOAUTH2", Bearer(format!("user={user}\x01auth=Bearer {secret}\x01\x01"))).await
+                }
+            };
+            entered.map_err(|(error, _)| error)
+        };
+        in_time(login).await.map_err(|why| format!("{host} did not let {user} log in: {why}"))
+    }
+}
+
+fn token(output: Output) -> Result<String, String> {
+    let token = output.stdout.trim().to_owned();
+    if output.exit == CommandExit::Code(0) && !token.is_empty() {
+        return Ok(token);
+    }
+    let denial = output.denial.clone().unwrap_or_default();
+    Err(format!("its `token_command` gave no token: {} {denial}", Output { stdout: String::new(), ..output }.report()))
+}
+
+struct Bearer(String);
+
+impl Authenticator for Bearer {
+    type Response = String;
+
+    /// A second challenge holds an error, and is answered with nothing.
+    fn process(&mut self, _: &[u8]) -> String {
+        std::mem::take(&mut self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_goes_without_tls() {
+        for (url, security, port) in [
+            ("imaps://a%40b.example@mail.example", Security::Tls, 993),
+            ("imap://a@b.example@mail.example/INBOX", Security::StartTls, 143),
+            ("IMAP://a%40b.example@127.0.0.1:1143/", Security::Plain, 1143),
+        ] {
+            let place = Place::parse(url).unwrap();
+            assert!(place.security == security && place.port == port, "{url}");
+            assert_eq!([place.user, place.folder], ["a@b.example", "INBOX"]);
+        }
+        for url in ["imaps://mail.example/INBOX", "imaps://a:password@mail.example", "https://a@mail.example"] {
+            assert!(Place::parse(url).is_err(), "{url}");
+        }
+    }
+}
