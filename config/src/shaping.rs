@@ -12,7 +12,7 @@ pub struct Shaping {
     must_match: Vec<Test>,
     ignore: Vec<Test>,
     summary: Option<String>,
-    key: Vec<String>,
+    pub key: Vec<String>,
     pub group: Option<Grouping>,
 }
 

@@ -92,7 +92,9 @@ impl<'a> Incoming<'a> {
 
     /// JSON, or a form, or else text.
     pub fn payload(&self) -> Value {
-        let structured = serde_json::from_slice(self.body).ok().or_else(|| self.form());
+        let structured = serde_json::from_slice(self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(self.body))
+            .ok()
+            .or_else(|| self.form());
         structured.unwrap_or_else(|| String::from_utf8_lossy(self.body).into())
     }
 

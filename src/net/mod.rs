@@ -12,6 +12,6 @@ pub use addresses::{is_loopback, is_public, parse_address};
 pub use authority::OwnAuthority;
 pub use client::{TIMEOUT, body, call, describe, join, retry_after};
 pub use headers::{bears, header};
-pub use pages::{decode, text_of_html};
+pub use pages::{decode, text_of_html, words_of_html};
 pub use proxies::Proxies;
 pub use route::{AUTHORITY_VARIABLES, builder, client, configure, crypto, tls, tls_without_roots};

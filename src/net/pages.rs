@@ -6,6 +6,10 @@ use std::{
 };
 
 use encoding_rs::{Encoding, UTF_8};
+use html2text::{
+    config::{self, Config},
+    render::{TextDecorator, TrivialDecorator},
+};
 
 /// Parsing takes quadratic time on deep nesting, and its thread cannot be cancelled, so its input is cut off instead.
 struct Until<'a>(&'a [u8], Instant);
@@ -30,9 +34,18 @@ pub fn decode(bytes: &[u8], content_type: &str) -> String {
     declared.unwrap_or(UTF_8).decode(bytes).0.into()
 }
 
-pub fn text_of_html(text: &str, deadline: Instant) -> String {
-    let plain = html2text::config::plain().allow_width_overflow().raw_mode(true);
-    plain.string_from_read(Until(text.as_bytes(), deadline), 10_000).unwrap_or_else(|error| error.to_string())
+pub fn text_of_html(html: &str, deadline: Instant) -> String {
+    render(config::plain(), html, deadline)
+}
+
+/// Without the marks for emphasis, and without the addresses of links.
+pub fn words_of_html(html: &str, deadline: Instant) -> String {
+    render(config::with_decorator(TrivialDecorator::new()), html, deadline)
+}
+
+fn render(style: Config<impl TextDecorator>, html: &str, deadline: Instant) -> String {
+    let style = style.allow_width_overflow().raw_mode(true);
+    style.string_from_read(Until(html.as_bytes(), deadline), 10_000).unwrap_or_else(|error| error.to_string())
 }
 
 #[cfg(test)]

@@ -10,11 +10,13 @@ use std::{
 use tickd_actors::ports::sources_of;
 use tickd_config::{McpTransport, Problem, Sandbox, Severity, Workspace};
 
-use super::paths::{Access, Paths, real_path};
+use super::{
+    code::code_in,
+    paths::{Access, Paths, real_path},
+};
 
 const MOST_IN_A_FOLDER: usize = 32;
-const INTERPRETERS: [&str; 8] = ["sh", "bash", "zsh", "python", "node", "ruby", "perl", "php"];
-const SCRIPT_ENDINGS: [&str; 10] = ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "php"];
+
 #[derive(Clone)]
 struct Named {
     /// As it is written, since a link may be pointed elsewhere at any time.
@@ -145,35 +147,7 @@ fn tool_scripts(workspace: &Workspace) -> impl Iterator<Item = String> {
     });
     let sources =
         workspace.agents().flat_map(|agent| sources_of(agent, workspace)).filter_map(|source| source.port.command());
-    // A shell line is also read as the words that it holds.
-    let sources = sources.flat_map(|command| [command.argv.clone(), words_of(command.argv.last())]);
-    custom.chain(servers).chain(sources).flat_map(|argv| code_in(&argv))
-}
-
-fn words_of(line: Option<&String>) -> Vec<String> {
-    line.into_iter().flat_map(|line| line.split_whitespace()).map(String::from).collect()
-}
-
-/// The words of a command that may name code: its program, what follows an interpreter, and what ends like a script.
-fn code_in(argv: &[String]) -> Vec<String> {
-    let interprets = |word: &str| {
-        let name = word.rsplit('/').next().unwrap_or(word);
-        INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
-    };
-    let mut code = Vec::new();
-    let mut before = None;
-    for item in argv.iter().filter(|item| !item.starts_with('-')) {
-        let runs = before.map_or(item.contains('/'), interprets);
-        // An item may be one path with spaces in it, or a line for `sh -c`.
-        for word in [item.as_str()].into_iter().chain(item.split_whitespace()) {
-            let is_script = word.rsplit_once('.').is_some_and(|(_, ending)| SCRIPT_ENDINGS.contains(&ending));
-            if is_script || (runs && item.starts_with(word)) {
-                code.push(word.to_owned());
-            }
-        }
-        before = Some(item);
-    }
-    code
+    custom.chain(servers).chain(sources.map(|command| command.argv.clone())).flat_map(|argv| code_in(&argv))
 }
 
 #[cfg(test)]
@@ -189,19 +163,5 @@ mod tests {
             .map(|name| super::super::paths::resolve(format!("/w/{name}").as_ref()).unwrap());
         let crowded = super::crowded("/w".as_ref(), Vec::from_iter(files).iter());
         assert_eq!(crowded, ["/w/customers", "/w/data/beats"].map(PathBuf::from));
-    }
-
-    #[test]
-    fn code_is_told_from_data() {
-        for (argv, code) in [
-            (&["tools/close", "data/list"][..], "tools/close"),
-            (&["/usr/bin/python3.12", "-u", "tools/close", "data/list"], "tools/close"),
-            (&["sh", "-c", "tools/close data/list"], "tools/close"),
-            (&["sh", "-c", "cd . && tools/close.sh data/list"], "tools/close.sh"),
-            (&["uv", "run", "my tools/close.py", "data/list"], "my tools/close.py"),
-        ] {
-            let found = super::code_in(&Vec::from_iter(argv.iter().map(|word| word.to_string())));
-            assert!(found.contains(&code.into()) && !found.contains(&"data/list".into()), "{argv:?}: {found:?}");
-        }
     }
 }

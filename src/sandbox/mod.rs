@@ -2,6 +2,7 @@
 
 mod availability;
 mod capture;
+mod code;
 mod confinement;
 mod environment;
 pub mod files;

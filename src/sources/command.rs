@@ -41,10 +41,10 @@ impl Source for Poller {
         batch.items.truncate(MAX_ITEMS);
         batch.is_skipped = self.backlog == Backlog::Skip && intake.cursor().is_null();
         // What it printed before it failed is kept. The rest of its output is then covered by that failure.
-        match fault {
-            None => batch.cursor = Some(true.into()),
-            Some(_) => batch.rejects.clear(),
+        if fault.is_some() {
+            batch.rejects.clear();
         }
+        batch.cursor = (fault.is_none() || !batch.items.is_empty()).then_some(true.into());
         let _ = intake.take(batch).await?;
         fault.map_or(Ok(()), Err)
     }
@@ -62,17 +62,28 @@ fn fault_of(output: &Output, items: usize) -> Option<String> {
     })
 }
 
-/// A line that is a list is its items, as `gh --json` and the like print them.
+/// If it is not JSON as a whole, each line stands alone, so that one which is broken costs no other.
 fn batch_of(printed: &str) -> Batch {
+    let printed = printed.trim_start_matches('\u{feff}');
     let mut batch = Batch::default();
-    for line in printed.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty()) {
-        match serde_json::from_str(line) {
-            Ok(Value::Array(values)) => batch.items.extend(values.into_iter().map(item_of)),
-            Ok(value) => batch.items.push(item_of(value)),
-            Err(error) => {
-                let why = format!("a line is not JSON ({error}); print each item on one line, as `jq -c` does: {line}");
-                batch.rejects.push(Reject { id: line.into(), why });
+    let whole: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(printed).into_iter().collect();
+    let values = whole.unwrap_or_else(|_| {
+        let mut values = Vec::new();
+        for line in printed.lines().map(str::trim).filter(|line| !line.is_empty()) {
+            match serde_json::from_str(line) {
+                Ok(value) => values.push(value),
+                Err(error) => {
+                    batch.rejects.push(Reject { id: line.into(), why: format!("a line is not JSON ({error}): {line}") })
+                }
             }
+        }
+        values
+    });
+    for value in values {
+        match value {
+            // As `gh --json` and the like print them.
+            Value::Array(list) => batch.items.extend(list.into_iter().map(item_of)),
+            one => batch.items.push(item_of(one)),
         }
     }
     batch

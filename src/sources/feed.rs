@@ -1,12 +1,12 @@
 //! RSS, Atom and JSON Feed.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
-use feed_rs::model::Entry;
+use feed_rs::model::{Entry, Feed};
 use futures_util::{StreamExt, stream};
 use reqwest::Url;
 use serde_json::json;
@@ -17,7 +17,7 @@ use tickd_actors::{
 use tickd_config::Section;
 
 use super::{
-    fetch::{self, Validators},
+    fetch::{self, Document, Validators},
     shared::{Backlog, apart},
 };
 use crate::net;
@@ -53,6 +53,10 @@ impl Source for Feeds {
         Duration::from_secs(1800)
     }
 
+    fn backs_off(&self) -> bool {
+        self.urls.len() == 1
+    }
+
     async fn look(&self, intake: &mut dyn Intake) -> Result<(), String> {
         let mut cursor: Cursor = serde_json::from_value(intake.cursor().clone()).unwrap_or_default();
         cursor.retain(|key, _| self.urls.iter().any(|url| key_of(url) == *key));
@@ -62,18 +66,30 @@ impl Source for Feeds {
         while let Some((url, read)) = reads.next().await {
             match read {
                 Ok(None) => {}
-                Ok(Some(Listing { items, validators })) => {
+                Ok(Some(Listing { mut items, validators })) => {
                     let is_first = cursor.insert(key_of(url), validators).is_none();
-                    let is_skipped = is_first && self.backlog == Backlog::Skip;
-                    let _ = intake
-                        .take(Batch { items, is_skipped, cursor: Some(json!(cursor)), ..Batch::default() })
-                        .await?;
+                    if is_first && self.backlog == Backlog::Skip {
+                        let new = items.split_off(end_of_backlog(intake, &items).await?);
+                        let _ = intake.take(Batch { items, is_skipped: true, ..Batch::default() }).await?;
+                        items = new;
+                    }
+                    let _ = intake.take(Batch { items, cursor: Some(json!(cursor)), ..Batch::default() }).await?;
                 }
                 Err(why) => errors.push(format!("{}: {why}", fetch::shown(url))),
             }
         }
         if errors.is_empty() { Ok(()) } else { Err(errors.join("\n")) }
     }
+}
+
+/// All of it is backlog, unless the address is another for a feed that has been read before.
+async fn end_of_backlog(intake: &dyn Intake, items: &[Item]) -> Result<usize, String> {
+    for (place, item) in items.iter().enumerate().rev() {
+        if intake.knows(&item.id).await? {
+            return Ok(place + 1);
+        }
+    }
+    Ok(items.len())
 }
 
 struct Listing {
@@ -85,18 +101,42 @@ async fn read_one(url: &Url, earlier: Validators) -> (&Url, Result<Option<Listin
     let read = async {
         let Some(document) = fetch::changed(url, &earlier).await? else { return Ok(None) };
         let url = url.clone();
-        let items = apart(move || items_of(&url, &document.bytes)).await?;
-        Ok(Some(Listing { items, validators: document.validators }))
+        apart(move || Ok(Some(Listing { items: items_of(&url, &document)?, validators: document.validators }))).await
     };
     (url, read.await)
 }
 
-fn items_of(url: &Url, bytes: &[u8]) -> Result<Vec<Item>, String> {
+fn parse(url: &Url, document: &Document) -> Result<Feed, String> {
     // Left to itself, the library gives an entry with no id and no link another id each time.
     let parser =
         feed_rs::parser::Builder::new().base_uri(Some(fetch::shown(url))).id_generator(|_, _, _| String::new());
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let mut feed = parser.build().parse(bytes).map_err(|error| format!("it is not a whole feed ({error})"))?;
+    let parser = parser.build();
+    let bytes = document.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&document.bytes);
+    let error = match parser.parse(bytes) {
+        Ok(feed) => return Ok(feed),
+        Err(error) => error,
+    };
+    // The two commonest faults: a charset that only the server names, and a bare `&`.
+    let text = with_ampersands_escaped(&net::decode(bytes, &document.content_type));
+    let text = text.split_once("?>").filter(|_| text.starts_with("<?xml")).map_or(&*text, |(_, rest)| rest);
+    parser
+        .parse(text.as_bytes())
+        .map_err(|_| format!("it is not a whole feed ({error}); if it stays so, watch it as a `page`"))
+}
+
+fn with_ampersands_escaped(text: &str) -> String {
+    let mut pieces = text.split('&');
+    let mut escaped = String::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let is_an_entity = piece.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '#').starts_with(';');
+        escaped += if is_an_entity { "&" } else { "&amp;" };
+        escaped += piece;
+    }
+    escaped
+}
+
+fn items_of(url: &Url, document: &Document) -> Result<Vec<Item>, String> {
+    let mut feed = parse(url, document)?;
     if feed.entries.len() > MAX_ENTRIES {
         return Err(format!("it lists over {MAX_ENTRIES} entries"));
     }
@@ -105,7 +145,16 @@ fn items_of(url: &Url, bytes: &[u8]) -> Result<Vec<Item>, String> {
     feed.entries.sort_by_key(|entry| entry.published.or(entry.updated));
     let title = feed.title.map(|title| title.content);
     let deadline = Instant::now() + net::TIMEOUT;
-    Ok(feed.entries.into_iter().map(|entry| item_of(url, title.as_deref(), entry, deadline)).collect())
+    let mut items =
+        Vec::from_iter(feed.entries.into_iter().map(|entry| item_of(url, title.as_deref(), entry, deadline)));
+    // Some feeds give one id to several entries.
+    let mut ids = HashSet::new();
+    for item in &mut items {
+        if !ids.insert(item.id.clone()) {
+            item.id += &format!("{} {}", item.payload["link"], item.summary);
+        }
+    }
+    Ok(items)
 }
 
 fn item_of(url: &Url, feed_title: Option<&str>, entry: Entry, deadline: Instant) -> Item {
@@ -123,7 +172,8 @@ fn item_of(url: &Url, feed_title: Option<&str>, entry: Entry, deadline: Instant)
     };
     let plain = if is_html { net::text_of_html(&body, deadline) } else { body.clone() };
     Item {
-        id: digest(&[url.as_str(), identity[0], identity[1]]),
+        // Without the query, in which a key may be replaced.
+        id: digest(&[&fetch::shown(url), identity[0], identity[1]]),
         kind: "entry".into(),
         summary: text::line(if title.trim().is_empty() { &plain } else { &title }, 300),
         payload: json!({

@@ -58,13 +58,21 @@ pub fn read(s: &mut Section<'_>) -> Option<Box<dyn Source>> {
     let backlog = Backlog::read(s, Backlog::All);
     let folder = s.parsed("files", |pattern| {
         let whole = PathBuf::from(if pattern.ends_with('/') { format!("{pattern}*") } else { pattern.into() });
+        let whole = PathBuf::from_iter(whole.components().filter(|part| *part != Component::CurDir));
         let is_plain = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
         let base: PathBuf = whole.parent().into_iter().flat_map(Path::components).take_while(is_plain).collect();
         let rest = whole.strip_prefix(&base).unwrap_or(&whole).to_string_lossy();
         let glob = GlobBuilder::new(&rest).literal_separator(true).case_insensitive(true).build();
         let glob = glob.map_err(|error| format!("{error}; write a pattern such as \"drop/*.pdf\""))?;
         let depth = (!rest.contains("**")).then(|| rest.matches('/').count() + 1);
-        Ok(Folder { pattern: pattern.into(), rest: glob.compile_matcher(), base, depth, settle, backlog })
+        Ok(Folder {
+            pattern: whole.to_string_lossy().into(),
+            rest: glob.compile_matcher(),
+            base,
+            depth,
+            settle,
+            backlog,
+        })
     });
     Some(Box::new(folder?))
 }

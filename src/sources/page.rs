@@ -87,12 +87,12 @@ impl Page {
         let page = net::decode(&document.bytes, &document.content_type);
         let deadline = Instant::now() + net::TIMEOUT;
         let text = match &self.select {
-            None if document.content_type.contains("html") => net::text_of_html(&page, deadline),
+            None if document.content_type.contains("html") => net::words_of_html(&page, deadline),
             None => page,
             Some(select) => {
                 let parsed = Html::parse_document(&page);
                 let parts = Vec::from_iter(
-                    parsed.select(&selector(select)?).map(|part| net::text_of_html(&part.inner_html(), deadline)),
+                    parsed.select(&selector(select)?).map(|part| net::words_of_html(&part.inner_html(), deadline)),
                 );
                 if parts.is_empty() {
                     return Err(format!("`{select}` matches nothing on it"));

@@ -30,6 +30,7 @@ async fn a_file_is_an_event_once_it_has_settled_and_again_only_when_it_is_writte
     assert_eq!(stored.send().await.unwrap().text().await.unwrap(), media::pdf("slow"));
 
     server.kill().await;
+    site.write("agents/a.yaml", site.read("agents/a.yaml").replace("drop/", "./drop/"));
     site.write("drop/Early Scan.PDF", media::pdf("corrected"));
     assert_eq!(up_to(&site.start().await, "Scan.PDF").await.len(), 3);
 }

@@ -58,7 +58,7 @@ const LIST: &str = "command: cat items, every: 1s";
 #[tokio::test]
 async fn each_line_is_one_event_across_a_kill_and_a_reload_and_a_look_is_no_session() {
     let (mock, site) = watching(LIST).await;
-    site.write("items", "\u{feff}{\"title\": \"one\", \"n\": 1}\r\n\r\n[{\"title\": \"two\"}, \"three\"]\r\n");
+    site.write("items", "\u{feff}{\"title\": \"one\", \"n\": 1}\r\n\r\n[{\"title\": \"two\"},\n  \"three\"\n]\r\n");
     let server = site.start().await;
     up_to(&server, "three").await;
     server.kill().await;
@@ -106,6 +106,19 @@ async fn items_are_filtered_named_and_known_by_their_key_and_a_backlog_can_be_sk
     up_to(&server, "new").await;
     site.replace("items", item(2, "reopened", "open", "a"));
     assert_eq!(up_to(&server, "reopened").await, ["#4 new", "#2 reopened"]);
+}
+
+#[tokio::test]
+async fn adding_changing_or_removing_a_key_repeats_nothing() {
+    let (_mock, site) = watching(LIST).await;
+    let mut items = String::new();
+    for (number, key) in ["", "key: id", "key: title", ""].iter().enumerate() {
+        items += &format!("{}\n", json!({"id": number, "title": format!("item {number}")}));
+        site.write("items", &items).agent("a", &format!("{MANUAL}\nsources: {{s: {{{LIST}, {key}}}}}"));
+        let server = site.start().await;
+        assert_eq!(up_to(&server, &number.to_string()).await.len(), number + 1, "{key}");
+        server.kill().await;
+    }
 }
 
 #[tokio::test]

@@ -52,6 +52,17 @@ async fn a_hundred_new_entries_with_no_id_and_no_link_are_a_hundred_events() {
 }
 
 #[tokio::test]
+async fn a_new_key_in_a_feeds_address_loses_and_repeats_nothing() {
+    let web = Web::new(xml(rss(0..2))).await;
+    let (_mock, site) = watching(&format!("feed: '{}/rss?key=old'", web.mock.url)).await;
+    let server = site.start().await;
+    first_look(&server).await;
+    *web.answer.lock().unwrap() = xml(rss(0..3));
+    site.write("agents/a.yaml", site.read("agents/a.yaml").replace("=old", "=new"));
+    assert_eq!(up_to(&server, "2").await, ["2"]);
+}
+
+#[tokio::test]
 async fn each_format_is_read_in_its_own_charset_and_one_feed_that_is_down_costs_no_other() {
     let web = Mock::new(|request| match request.path.as_str() {
         "/rss" => Answer::File(
@@ -63,7 +74,11 @@ async fn each_format_is_read_in_its_own_charset_and_one_feed_that_is_down_costs_
         "/atom" => xml("\u{feff}<feed xmlns='http://www.w3.org/2005/Atom'><entry><id>1</id><title>日本</title>\
                         <link href='/posts/1'/></entry></feed>"
             .into()),
-        "/moved" => Answer::Raw(301, vec![("location", "/json".into())], String::new()),
+        "/untidy" => Answer::File(
+"text/xml; charset=ISO-8859-1",
+b"<rss version='2.0'><channel><item><guid>1</guid><title>Zo\xeb &amp; AT&T</title></item>\
+              <item><guid>1</guid><title>Same id</title></item></channel></rss>".into()),
+"/moved" => Answer::Raw(301, vec![("location", "/json".into())], String::new()),
         "/json" => raw(
             200,
             json!({"version": "https://jsonfeed.org/version/1.1", "title": "J", "items": [{"id": "1", "content_text": "No title"}]}),
@@ -71,15 +86,15 @@ async fn each_format_is_read_in_its_own_charset_and_one_feed_that_is_down_costs_
         _ => raw(500, json!({})),
     })
     .await;
-    let urls = ["down", "rss", "atom", "moved"].map(|path| format!("{}/{path}", web.url));
+    let urls = ["down", "rss", "atom", "moved", "untidy"].map(|path| format!("{}/{path}", web.url));
     let (_mock, site) = watching(&format!("feed: {urls:?}, backlog: all")).await;
     let server = site.start().await;
     assert_has(told(&server, "source_down:s", "opened").await, "/down: HTTP 500");
     let mut all = events(&server, "a", "").await;
     all.sort_by_key(|event| event["summary"].to_string());
-    assert_eq!(column(&all, "summary"), ["Café", "No title", "日本"]);
+    assert_eq!(column(&all, "summary"), ["Café", "No title", "Same id", "Zoë & AT&T", "日本"]);
     assert_eq!(all[0]["payload"]["text"], "Fish & chips");
-    assert_eq!(all[2]["payload"]["link"], format!("{}/posts/1", web.url));
+    assert_eq!(all[4]["payload"]["link"], format!("{}/posts/1", web.url));
 }
 
 #[tokio::test]
@@ -89,7 +104,7 @@ async fn a_page_is_an_event_when_the_selected_text_changes_and_not_for_its_marku
     let (_mock, site) = watching(&format!("page: '{}', select: .price, every: 1s", web.mock.url)).await;
     let server = site.start().await;
     first_look(&server).await;
-    web.change(page("<p>Tuesday</p><div class='price new'>\n<span>10</span>  €</div>")).await;
+    web.change(page("<p>Tuesday</p><div class='price new'>\n<a href=/buy><b>10</b></a>  €</div>")).await;
     web.change(page("<div class=price>12 €</div>")).await;
     web.change(page("<div class=price>10 €</div>")).await;
     let changes = events(&server, "a", "").await;

@@ -48,6 +48,8 @@ pub struct Facts {
     pub sent: Vec<Delivery>,
     pub sink_attempts: u32,
     pub listens: u32,
+    /// For the source's next look.
+    pub rejects: Vec<Reject>,
 }
 
 #[derive(Clone)]
@@ -295,7 +297,11 @@ impl Source for Outside {
         let start = intake.cursor().as_u64().unwrap_or(0).saturating_sub(2);
         let end = self.began.elapsed().as_secs() / 10;
         let items = (start..end).map(|n| Item { id: n.to_string(), summary: n.to_string(), ..Item::default() });
-        intake.take(Batch { items: items.collect(), cursor: Some(end.into()), ..Batch::default() }).await.map(drop)
+        let rejects = std::mem::take(&mut self.facts().rejects);
+        intake
+            .take(Batch { items: items.collect(), rejects, cursor: Some(end.into()), ..Batch::default() })
+            .await
+            .map(drop)
     }
 }
 

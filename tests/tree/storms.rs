@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tickd_actors::ports::Reject;
 use tickd_actors::records::{AlertKind::*, Counters, DaemonRequest, Event, InboxLoad, Session, Status::*, keys};
 
 use crate::support::sim::{Sim, pass};
@@ -127,4 +128,17 @@ async fn a_full_inbox_makes_a_source_wait_and_lose_nothing() {
     pass("20m").await;
     assert!(sim.audit().await.counted_items("a").await > 150);
     assert_eq!(sim.alerts().await[1..], [("source_down:s".into(), Recovered)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn bad_items_after_the_first_are_told_of_together_at_the_end_of_the_hour() {
+    let sim = Sim::start("", &[("a", "sources: {s: {counter: true}}\nschedule: {wake_on_event: false}")]).await;
+    for name in ["first", "second", "third"] {
+        sim.outside.facts().rejects.push(Reject { id: name.into(), why: format!("the {name} is torn") });
+        pass("5m").await;
+    }
+    pass("3h").await;
+    let sent = Vec::from_iter(sim.outside.facts().sent.iter().map(|delivery| delivery.notification.text.clone()));
+    let told = sent.iter().map(|text| ["first", "second", "third"].map(|name| text.contains(name)));
+    assert_eq!(Vec::from_iter(told), [[true, false, false], [false, true, true]]);
 }

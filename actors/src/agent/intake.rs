@@ -81,12 +81,19 @@ struct Looking<'a> {
     has_caught_up: bool,
 }
 
-/// An item or a reject, ready for the store.
+/// An item or a reject, ready for the store. It is known by digests.
 struct Sighting {
-    /// A digest.
+    /// Of its own id.
     id: String,
+    /// Of its `key`, which then counts instead.
+    key: Option<String>,
     event: Option<NewEvent>,
     problem: Option<String>,
+}
+
+/// Short, since every item of every source has one, and 64 bits tell one source's items apart.
+fn remembered_as(id: &str) -> String {
+    digest(&[id])[..16].into()
 }
 
 impl Looking<'_> {
@@ -122,9 +129,10 @@ impl Looking<'_> {
             }
             event = shaping::shaped(shaping, &format!("source {}", settings.name), event);
         }
-        let id = digest(&[event.key.take().unwrap_or(item.id)]);
+        let id = remembered_as(&item.id);
+        let key = event.key.take().map(|key| remembered_as(&key));
         if is_skipped {
-            return Some(Sighting { id, event: None, problem: None });
+            return Some(Sighting { id, key, event: None, problem: None });
         }
         let written = event.payload.to_string();
         if written.len() > Event::MAX_BYTES - 4000 {
@@ -132,7 +140,7 @@ impl Looking<'_> {
             item.problem = Some("it is over 1 MiB, and its event has only its start and its end".into());
         }
         let problem = item.problem.map(|problem| format!("{}: {problem}", text::line(&event.summary, 100)));
-        Some(Sighting { id, event: Some(event), problem })
+        Some(Sighting { id, key, event: Some(event), problem })
     }
 
     async fn commit(&mut self, sightings: &[Sighting], cursor: Option<&Value>) -> Result<(), RequestError> {
@@ -159,6 +167,18 @@ impl Looking<'_> {
         }
     }
 
+    /// An item's own id is remembered beside its key, so that an edit of `key` does not make all items new.
+    async fn is_new(&self, tx: &mut Tx, state: &mut SourceState, sighting: &Sighting) -> Result<bool, RequestError> {
+        let Look { ledger, source, .. } = *self.look;
+        let Some((key, shaping)) = sighting.key.as_ref().zip(source.settings.shaping.as_ref()) else {
+            return Ok(ledger.sight(tx, state, &sighting.id, &[]).await?.is_none());
+        };
+        if ledger.sight(tx, state, key, &[]).await?.is_some() {
+            return Ok(false);
+        }
+        Ok(ledger.sight(tx, state, &sighting.id, &shaping.key).await?.is_none_or(|seen| seen.keyed_by == shaping.key))
+    }
+
     /// Returns how many events it has added.
     async fn draft(&self, tx: &mut Tx, state: &mut SourceState, sightings: &[Sighting]) -> Result<usize, RequestError> {
         let Look { ledger, agent, source, .. } = *self.look;
@@ -166,8 +186,8 @@ impl Looking<'_> {
         let mut events = 0;
         let mut problems = Vec::new();
         let mut met = HashSet::new();
-        for Sighting { id, event, problem } in sightings {
-            if !met.insert(id) || !ledger.sight(tx, state, id).await? {
+        for sighting @ Sighting { id, key, event, problem } in sightings {
+            if !met.insert(key.as_ref().unwrap_or(id)) || !self.is_new(tx, state, sighting).await? {
                 continue;
             }
             problems.extend(problem.as_deref());
@@ -235,7 +255,7 @@ impl Intake for Looking<'_> {
     }
 
     async fn knows(&self, id: &str) -> Result<bool, String> {
-        let seen = self.look.ledger.seen(&self.state, &digest(&[id])).await;
+        let seen = self.look.ledger.seen(&self.state, &remembered_as(id)).await;
         seen.map(|seen| seen.is_some()).map_err(|error| error.to_string())
     }
 
@@ -245,7 +265,7 @@ impl Intake for Looking<'_> {
         let workspace = self.look.ledger.workspace();
         let rejects = batch.rejects.into_iter().map(|reject| {
             let problem = Some(text::line(&workspace.mask.text(&reject.why), 400));
-            Sighting { id: digest(&[reject.id]), event: None, problem }
+            Sighting { id: remembered_as(&reject.id), key: None, event: None, problem }
         });
         let sightings = Vec::from_iter(items.chain(rejects));
         let is_grouped =

@@ -49,6 +49,9 @@ impl Ledger {
         if let Some(open) = self.incident(&new.owner, &new.key).await? {
             // All agents would fight over the count of the workspace's incident.
             if new.owner != WORKSPACE {
+                let adds_up = open.count > 1 && open.key.tells_of_each();
+                let message =
+                    if adds_up { text::cut(&format!("{}\n{message}", open.message), MESSAGE_BYTES) } else { message };
                 tx.unchanged(&open);
                 tx.put(&Incident { message, count: open.count + 1, revision: open.revision + 1, ..open });
             }
@@ -182,6 +185,14 @@ impl Ledger {
         tx.unchanged(incident).put(&reminded);
         let message = format!("still open after {}: {}", self.so_far(incident), incident.message);
         self.record_alert(tx, &reminded, AlertKind::Reminder, message, None);
+    }
+
+    pub(crate) fn lapse(&self, tx: &mut Tx, incident: &Incident) {
+        tx.unchanged(incident).delete(incident);
+        if incident.count > 1 && incident.key.tells_of_each() {
+            let message = format!("{} more time(s) since: {}", incident.count - 1, incident.message);
+            self.record_alert(tx, incident, AlertKind::Reminder, message, None);
+        }
     }
 
     fn so_far(&self, incident: &Incident) -> String {

@@ -59,18 +59,23 @@ impl Ledger {
         self.get(keys::seen_by(&keys::source(&state.agent, &state.name)) + item).await
     }
 
-    /// Remembers an item, or keeps it from being forgotten. Returns whether it is new.
-    pub(crate) async fn sight(&self, tx: &mut Tx, state: &mut SourceState, item: &str) -> Result<bool, StoreError> {
+    /// Remembers an item, or keeps it from being forgotten. Returns what was known of it.
+    pub(crate) async fn sight(
+        &self,
+        tx: &mut Tx,
+        state: &mut SourceState,
+        item: &str,
+        keyed_by: &[String],
+    ) -> Result<Option<Seen>, StoreError> {
         let earlier = self.seen(state, item).await?;
-        if earlier.as_ref().is_none_or(|earlier| earlier.number + REMEMBERED / 2 < state.sightings) {
+        let is_stale =
+            |earlier: &Seen| earlier.number + REMEMBERED / 2 < state.sightings || earlier.keyed_by != keyed_by;
+        if earlier.as_ref().is_none_or(is_stale) {
             state.sightings += 1;
-            tx.put(&Seen {
-                source: keys::source(&state.agent, &state.name),
-                item: item.into(),
-                number: state.sightings,
-            });
+            let source = keys::source(&state.agent, &state.name);
+            tx.put(&Seen { source, item: item.into(), number: state.sightings, keyed_by: keyed_by.into() });
         }
-        Ok(earlier.is_none())
+        Ok(earlier)
     }
 
     /// Forgets the sources that no file has had since `cutoff`.

@@ -92,6 +92,11 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// False if a look that fails may still have read something, which must then be read as often as before.
+    fn backs_off(&self) -> bool {
+        true
+    }
+
     /// Hands over what is there. It may then return, or go on watching.
     async fn look(&self, intake: &mut dyn Intake) -> Result<(), String>;
 

@@ -62,6 +62,11 @@ impl IncidentKey {
         matches!(self, Self::Removed | Self::Damaged | Self::DefaultSchedule | Self::BackfillStopped | Self::BadItem(_))
     }
 
+    /// Each occasion is another loss, so those after the first are told of together when it lapses.
+    pub fn tells_of_each(&self) -> bool {
+        matches!(self, Self::BadItem(_))
+    }
+
     /// The source that must work again for it to end.
     pub fn source(&self) -> Option<&str> {
         match self {

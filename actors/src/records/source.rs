@@ -48,6 +48,9 @@ pub struct Seen {
     pub item: String,
     /// It grows when the item is seen again, so the lowest are those that are long gone.
     pub number: u64,
+    /// For an item's own id, where it was known by a `key`: that key's paths.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keyed_by: Vec<String>,
 }
 
 impl Record for Seen {

@@ -2,7 +2,7 @@
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
-use async_imap::{Authenticator, Client};
+use async_imap::{Authenticator, Client, error::Error};
 use base64::{
     Engine, alphabet,
     engine::{GeneralPurpose, general_purpose::NO_PAD},
@@ -10,7 +10,10 @@ use base64::{
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use rustls::pki_types::ServerName;
-use tickd_actors::ports::{Command, CommandExit, Intake, Output};
+use tickd_actors::{
+    ports::{Command, CommandExit, Intake, Output},
+    util::text,
+};
 use tickd_config::Section;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -57,12 +60,19 @@ enum Proof {
     Token(Command),
 }
 
-pub async fn in_time<T, E: Into<async_imap::error::Error>>(
-    work: impl Future<Output = Result<T, E>>,
-) -> Result<T, String> {
+pub async fn in_time<T, E: Into<Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T, String> {
     let done = tokio::time::timeout(TIMEOUT, work).await.map_err(|_| "the server did not answer in two minutes")?;
-    // The library's error may quote all that it could not parse.
-    done.map_err(|error| tickd_actors::util::text::line(&error.into().to_string(), 500))
+    done.map_err(|error| in_words(error.into()))
+}
+
+fn in_words(error: Error) -> String {
+    let said = match &error {
+        // The library gives the server's own words only inside a debug dump.
+        Error::No(dump) | Error::Bad(dump) => dump.split_once('"').and_then(|(_, rest)| rest.rsplit_once('"')),
+        _ => None,
+    };
+    // It may also quote all that it could not parse.
+    text::line(&said.map_or(error.to_string(), |(words, _)| format!("the server said: {words}")), 500)
 }
 
 impl Place {
@@ -80,7 +90,9 @@ impl Place {
             _ => return Err(wrong()),
         };
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let folder = Some(url.path().trim_matches('/')).filter(|folder| !folder.is_empty()).unwrap_or("INBOX");
+        let folder = Some(url.path().trim_matches('/'))
+            .filter(|folder| !folder.is_empty() && !folder.eq_ignore_ascii_case("inbox"))
+            .unwrap_or("INBOX");
         Ok(Self {
             host: host.trim_matches(['[', ']']).into(),
             port: url.port().unwrap_or(port),
@@ -96,7 +108,7 @@ impl Place {
         plain.set_nodelay(true)?;
         let wire: Box<dyn Wire> = Box::new(plain);
         let mut client = Client::new(if self.security == Security::Tls { self.encrypt(wire).await? } else { wire });
-        client.read_response().await?.ok_or(async_imap::error::Error::ConnectionLost)?;
+        client.read_response().await?.ok_or(Error::ConnectionLost)?;
         if self.security == Security::StartTls {
             client.run_command_and_check_ok("STARTTLS", None).await?;
             client = Client::new(self.encrypt(client.into_inner()).await?);
@@ -150,11 +162,20 @@ impl Account {
     pub async fn connect(&self, intake: &dyn Intake) -> Result<Session, String> {
         let Place { host, port, user, .. } = &self.place;
         let secret = match &self.proof {
-            Proof::Password(password) => password.clone().ok_or("its `password_env` is not set")?,
+            Proof::Password(password) => {
+                password.clone().ok_or("the variable that its `password_env` names is not set")?
+            }
             Proof::Token(command) => token(intake.host().run(&intake.context(), command.clone()).await)?,
         };
-        let client =
-            in_time(self.place.reach()).await.map_err(|why| format!("{host}:{port} cannot be reached: {why}"))?;
+        let unreached = |why: String| {
+            let hint = if why.contains("corrupt message") {
+                "; if that port does not begin with TLS, write imap://"
+            } else {
+                ""
+            };
+            format!("{host}:{port} cannot be reached: {why}{hint}")
+        };
+        let client = in_time(self.place.reach()).await.map_err(unreached)?;
         let login = async {
             let entered = match self.proof {
                 Proof::Password(_) => client.login(user, &secret).await,
@@ -197,7 +218,7 @@ mod tests {
         for (url, security, port) in [
             ("imaps://a%40b.example@mail.example", Security::Tls, 993),
             ("imap://a@b.example@mail.example/INBOX", Security::StartTls, 143),
-            ("IMAP://a%40b.example@127.0.0.1:1143/", Security::Plain, 1143),
+            ("IMAP://a%40b.example@127.0.0.1:1143/Inbox", Security::Plain, 1143),
         ] {
             let place = Place::parse(url).unwrap();
             assert!(place.security == security && place.port == port, "{url}");

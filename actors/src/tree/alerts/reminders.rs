@@ -21,7 +21,7 @@ pub async fn remind(Needs { ledger, ownership, .. }: &Needs) -> Result<(), Store
         if has_owner && !incident.key.is_news() {
             ledger.remind(&mut tx, &incident);
         } else {
-            tx.delete(&incident);
+            ledger.lapse(&mut tx, &incident);
         }
         commits.push(ledger.try_commit(tx));
     }

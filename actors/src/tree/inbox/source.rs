@@ -102,7 +102,9 @@ impl Watch {
                 Err(Failed { error, .. }) => {
                     Box::pin(self.report(look.incident_key(), &error)).await;
                     failures += 1;
-                    doubled(source.pause().min(FIRST_RETRY), failures - 1, source.pause().max(LONGEST_RETRY))
+                    let longest =
+                        if source.port.backs_off() { source.pause().max(LONGEST_RETRY) } else { source.pause() };
+                    doubled(source.pause().min(FIRST_RETRY), failures - 1, longest)
                 }
             };
             sleep(pause).await;
