@@ -29,9 +29,10 @@ mod server;
 pub use catalog::catalog;
 
 pub fn main() -> std::process::ExitCode {
-    match std::env::args_os().nth(1).unwrap_or_default().to_str() {
-        Some(sandbox::guard::WORD) => sandbox::guard::main(),
-        Some(sandbox::pdf::WORD) => sandbox::pdf::main(),
-        _ => cli::main(),
+    let word = std::env::args_os().nth(1).unwrap_or_default();
+    if word == sandbox::guard::WORD {
+        return sandbox::guard::main();
     }
+    let reader = [sandbox::pdf::READER, sources::imap::READER].into_iter().find(|reader| word == reader.word);
+    reader.map_or_else(cli::main, |reader| reader.main())
 }

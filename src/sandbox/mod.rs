@@ -13,6 +13,7 @@ mod launch;
 pub mod paths;
 pub mod pdf;
 pub mod placeholders;
+pub mod reader;
 mod scratch;
 mod supervise;
 

@@ -4,6 +4,7 @@ use std::{ops::ControlFlow, time::Duration};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tickd_config::{Agent, SourceSettings, Workspace};
 
@@ -11,7 +12,7 @@ use super::{CallContext, Command, Host, SinkError};
 use crate::records::NewAttachment;
 
 /// One thing that a source has found.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Item {
     /// The same whenever the source finds it again, so that it becomes one event.
     pub id: String,

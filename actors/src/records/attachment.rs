@@ -62,7 +62,7 @@ impl Attachment {
 }
 
 /// An attachment that is not stored yet.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewAttachment {
     pub about: Attachment,
     pub blob: Blob,

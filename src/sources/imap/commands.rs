@@ -8,13 +8,19 @@ use futures_util::TryStreamExt;
 use super::{
     account::{Session, in_time},
     cursor::Cursor,
-    mail::Letter,
 };
 
 /// In base64, 25 MiB of attachments come to this.
 const MAX_MAIL_BYTES: u32 = 35 << 20;
 const MAILS_AT_ONCE: usize = 100;
 const BYTES_AT_ONCE: u32 = 4 << 20;
+
+pub enum Letter {
+    /// It was dealt with under an earlier UID, or was never wanted.
+    Old,
+    /// If it is not whole, it is only its header.
+    New { raw: Vec<u8>, is_whole: bool, time: i64 },
+}
 
 /// What the server says of a mail without sending it.
 #[derive(Clone, Copy)]

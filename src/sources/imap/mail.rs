@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use mail_parser::{Address, HeaderValue, Message, MessageParser, MessagePart, MimeHeaders};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tickd_actors::{
     ports::Item,
@@ -18,13 +19,7 @@ const OWN_HEADER: &str = "X-Tickd";
 const TEXT_BYTES: usize = 400_000;
 const MAX_LISTED: usize = 100;
 
-pub enum Letter {
-    /// It was dealt with under an earlier UID, or was never wanted.
-    Old,
-    /// If it is not whole, it is only its header.
-    New { raw: Vec<u8>, is_whole: bool, time: i64 },
-}
-
+#[derive(Serialize, Deserialize)]
 pub enum Reading {
     Item(Box<Item>),
     NotWanted,
@@ -188,11 +183,5 @@ mod tests {
         assert!(mail.payload["text"].as_str().unwrap().ends_with("related]\nPlease pay."), "{}", mail.payload);
         assert_eq!(Vec::from_iter(mail.attachments.iter().map(|file| &file.about.name)), ["a.csv"]);
         assert_ne!(mail.id, forwarding("3,4").id);
-    }
-
-    #[test]
-    fn mail_forwarded_without_end_does_not_use_up_the_stack() {
-        let mail = "Content-Type: message/rfc822\n\n".repeat(100_000) + "\nbottom";
-        assert!(!matches!(read(mail.as_bytes(), true, None), Reading::NotWanted));
     }
 }

@@ -4,6 +4,7 @@ mod account;
 mod commands;
 mod cursor;
 mod mail;
+mod reading;
 mod senders;
 
 use std::{collections::BTreeMap, ops::ControlFlow, time::Duration};
@@ -14,14 +15,15 @@ use serde_json::json;
 use tickd_actors::ports::{Batch, Command, Intake, Reject, Source};
 use tickd_config::Section;
 
+pub use self::reading::READER;
 use self::{
     account::{Account, Session, in_time},
-    commands::{fetch_some, idle, list},
+    commands::{Letter, fetch_some, idle, list},
     cursor::Cursor,
-    mail::{Letter, Reading},
+    mail::Reading,
     senders::Senders,
 };
-use super::shared::{Backlog, apart};
+use super::shared::Backlog;
 
 /// Servers end an IDLE after half an hour, and routers sooner.
 const LONGEST_IDLE: Duration = Duration::from_secs(600);
@@ -106,15 +108,9 @@ impl Mailbox {
         let mut rest = &uids[..];
         loop {
             let (some, letters) = fetch_some(session, rest, &cursor).await?;
-            let senders = self.senders.clone();
-            let first = Vec::from(some);
-            let read = apart(move || {
-                let (batch, withheld) = batch_of(&first, letters, senders.as_ref(), &mut cursor);
-                Ok((Batch { cursor: Some(json!(cursor)), ..batch }, withheld, cursor))
-            });
-            let (batch, withheld, moved) = read.await?;
-            cursor = moved;
-            let flow = intake.take(batch).await?;
+            let readings = reading::read_all(&letters, self.senders.as_ref()).await?;
+            let (batch, withheld) = batch_of(some, letters, readings, &mut cursor);
+            let flow = intake.take(Batch { cursor: Some(json!(cursor)), ..batch }).await?;
             // If it has only been deleted meanwhile, the next look does not find it.
             if let Some(uid) = withheld {
                 return Err(format!("the server did not give the mail with UID {uid}"));
@@ -127,11 +123,11 @@ impl Mailbox {
     }
 }
 
-/// Reads the mails in order, up to the first that the server did not give, whose UID it returns too.
+/// Takes the mails in order, up to the first that the server did not give, whose UID it returns too.
 fn batch_of(
     uids: &[u32],
     mut letters: BTreeMap<u32, Letter>,
-    senders: Option<&Senders>,
+    mut readings: BTreeMap<u32, Reading>,
     cursor: &mut Cursor,
 ) -> (Batch, Option<u32>) {
     let mut batch = Batch::default();
@@ -142,8 +138,8 @@ fn batch_of(
         };
         match letters.remove(&uid) {
             Some(Letter::Old) => {}
-            Some(Letter::New { raw, is_whole, time }) => {
-                match std::panic::catch_unwind(|| mail::read(&raw, is_whole, senders)).unwrap_or(Reading::Unreadable) {
+            Some(Letter::New { time, .. }) => {
+                match readings.remove(&uid).unwrap_or(Reading::Unreadable) {
                     Reading::Item(item) => batch.items.push(*item),
                     Reading::Forged(why) => batch.rejects.push(unread(&why)),
                     Reading::Unreadable => batch.rejects.push(unread("cannot be read")),

@@ -1,9 +1,10 @@
 //! `from`: whose mail is wanted. Anyone can write any sender, so it goes by what the receiving server has verified.
 
+use serde::{Deserialize, Serialize};
 use tickd_config::Section;
 use wildmatch::WildMatch;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Senders {
     /// In lower case.
     globs: Vec<String>,

@@ -119,6 +119,7 @@ async fn mail_is_read_in_any_charset_and_what_is_too_big_is_reported_with_the_re
     dovecot.deliver(with_attachment("large", "film.mov", &vec![0; 11 << 20]));
     dovecot.deliver(with_attachment("huge", "film.mov", &vec![0; 27 << 20]));
     dovecot.deliver(b"\xff\x00 no header at all");
+    dovecot.deliver("Content-Type: message/rfc822\n\n".repeat(200_000) + "\nbottom");
     dovecot.deliver(plain("last"));
     let (_mock, site) = reading(&dovecot.url(), "backlog: all").await;
     let server = site.start().await;
@@ -133,6 +134,7 @@ async fn mail_is_read_in_any_charset_and_what_is_too_big_is_reported_with_the_re
     assert_has(&all[2]["payload"]["leftOut"], "film.mov is over 10 MiB");
     assert_has(&all[3]["payload"]["leftOut"], "only its header");
     assert_has(told(&server, "bad_item:s", "opened").await, "could not take");
+    assert_has(server.log(), "UID 7 cannot be read");
 }
 
 #[tokio::test(flavor = "multi_thread")]
