@@ -108,18 +108,18 @@ async fn read_one(url: &Url, earlier: Validators) -> (&Url, Result<Option<Listin
 
 fn parse(url: &Url, document: &Document) -> Result<Feed, String> {
     // Left to itself, the library gives an entry with no id and no link another id each time.
-    let parser =
-        feed_rs::parser::Builder::new().base_uri(Some(fetch::shown(url))).id_generator(|_, _, _| String::new());
-    let parser = parser.build();
+    let builder = || feed_rs::parser::Builder::new().id_generator(|_, _, _| String::new());
+    // One that has failed cannot be used again.
+    let parser = || builder().base_uri(Some(fetch::shown(url))).build();
     let bytes = document.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&document.bytes);
-    let error = match parser.parse(bytes) {
+    let error = match parser().parse(bytes) {
         Ok(feed) => return Ok(feed),
         Err(error) => error,
     };
     // The two commonest faults: a charset that only the server names, and a bare `&`.
     let text = with_ampersands_escaped(&net::decode(bytes, &document.content_type));
     let text = text.split_once("?>").filter(|_| text.starts_with("<?xml")).map_or(&*text, |(_, rest)| rest);
-    parser
+    parser()
         .parse(text.as_bytes())
         .map_err(|_| format!("it is not a whole feed ({error}); if it stays so, watch it as a `page`"))
 }
