@@ -6,6 +6,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 use sha2::Sha256;
+use tickd::stores::Embedded;
+use tickd_actors::{
+    ports::store::{Change, Commit, Store},
+    records::{InboxLoad, keys},
+};
 
 use crate::{
     inbox::{MANUAL, column, events, reach},
@@ -208,4 +213,19 @@ async fn svix_names_the_standard_headers_after_itself() {
     };
     assert_eq!(send("one").await, send("one").await);
     assert_ne!(send("one").await, send("two").await);
+}
+
+#[tokio::test]
+async fn a_full_inbox_gets_the_status_that_senders_retry() {
+    let mock = Mock::script(vec![]).await;
+    let site = site(&mock, "");
+    site.start().await.stop().await;
+    let full = InboxLoad { events: 100_000, ..InboxLoad::default() };
+    let fill = Commit { changes: vec![Change::Add(keys::inbox_load("triage"), full.into())], ..Commit::default() };
+    let store = Embedded::open(&site.root.join(".tickd/tickd.redb")).unwrap();
+    store.commit(fill.into()).await.unwrap();
+    drop(store);
+    let server = site.start().await;
+    assert_eq!(server.post("/agents/triage/inbox", json!({})).await.0, 429);
+    assert_eq!(signed(&server, "bearer", "d", "{}").await.0, 503);
 }

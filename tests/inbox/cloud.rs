@@ -61,6 +61,7 @@ async fn cloud_events_are_handled_oldest_first_and_archived_there_before_a_dry_r
     let shown = given(&mock.model_requests()[0]);
     assert_eq!(column(&shown, "summary"), ["mail 1", "mail 2", "mail 3"]);
     assert_eq!(json!([shown[0]["type"], shown[0]["source"], shown[0]["payload"]]), json!(["email", "gmail", {"n": 1}]));
+    assert_eq!(shown[0]["received"], "2030-01-01T00:00:01Z");
     assert!(remote.lock().unwrap().unread.is_empty());
 }
 
