@@ -38,6 +38,9 @@ async fn main() -> anyhow::Result<()> {
         ticking::cpu().await?;
         peer::supyagent().await?;
     }
+    if usual("shell") {
+        ticking::shell().await?;
+    }
     if usual("latency") {
         ticking::latency().await?;
     }

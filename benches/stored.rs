@@ -123,6 +123,7 @@ pub async fn memory(count: usize) -> Result<()> {
     };
     let rig = filled(count, |tx, _| {
         let note = Note {
+            exposure: None,
             id: Uuid::now_v7(),
             agent: None,
             author: "d0".into(),

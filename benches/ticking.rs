@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use tickd_actors::util::time::elapsed;
 use tokio::time::sleep;
@@ -56,6 +56,31 @@ pub async fn cpu() -> Result<()> {
         let used = machine::cpu(server.pid)? - before.0;
         let ticks = server.ticks("succeeded").await? - before.1;
         row(format!("CPU per tick, {what}"), format!("{:.2?}", used / ticks as u32));
+    }
+    Ok(())
+}
+
+/// From the request to its answer, so that what its command waits for counts too.
+pub async fn shell() -> Result<()> {
+    let hosts = "workdir: own\nsandbox: {network: [api.example.com, '*.example.org', '127.0.0.1:5432']}";
+    for (keys, what) in
+        [("", "in the workspace"), ("workdir: own", "in a `workdir`"), (hosts, "there, with a list of hosts")]
+    {
+        let rig = Rig::new(1, "bash", Duration::ZERO).await?;
+        let file = rig.folder.path().join("agents/d0.yaml");
+        std::fs::write(&file, std::fs::read_to_string(&file)? + keys)?;
+        rig.configure("interval: off", "")?;
+        let server = rig.start().await?;
+        let chat = crate::rig::client()?.post(format!("{}/agents/d0/chat", server.url)).bearer_auth(crate::rig::TOKEN);
+        let chat = chat.body(r#"{"message": "Check."}"#);
+        let once = async |_| {
+            let reply = chat.try_clone().context("the request cannot be repeated")?.send().await?;
+            Ok(reply.error_for_status()?.bytes().await.map(drop)?)
+        };
+        row(
+            format!("a run with one shell call, median, {what}"),
+            format!("{:.1?}", quantile(timed(200, once).await?, 0.5)),
+        );
     }
     Ok(())
 }

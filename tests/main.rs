@@ -7,6 +7,7 @@ mod bad_day;
 mod budgets;
 mod checks;
 mod commands;
+mod containment;
 mod context;
 mod delegation;
 mod golden;

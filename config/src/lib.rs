@@ -18,12 +18,14 @@ mod shaping;
 pub use agent::{
     budget::{Budget, Price},
     custom_tool::CustomTool,
-    definition::{Agent, InboxRules, Limits, MemoryRules, Precheck, Profile, WakeOn, Worker},
+    definition::{Agent, InboxRules, Limits, MemoryRules, Postcheck, Precheck, Profile, WakeOn, Worker},
+    network::{HostRule, Network},
     output::OutputSchema,
     permissions::{Decision, Offer, Permissions},
-    sandbox::{Enforcement, Sandbox},
+    sandbox::{Enforcement, ResourceLimits, Sandbox},
     script::Script,
     source::SourceSettings,
+    workdir::Workdir,
 };
 pub use catalog::{Adapter, BuiltInTool, Catalog, Kind};
 pub use hash::StableHash;

@@ -25,7 +25,7 @@ use super::{
     extract::{self, Paging, Path, Query, require_daemon},
     views::{Paged, SessionView, Spend, Time},
 };
-use crate::sandbox::{self, Level};
+use crate::sandbox::{self, Level, limits::Limiter};
 
 pub fn routes() -> Routes {
     let all = Routes::new()
@@ -51,6 +51,9 @@ pub struct AgentView {
     pub schedule: Option<String>,
     /// What is enforced on its commands on this host.
     pub sandbox: Option<Level>,
+    /// What holds its commands to their limits on memory and processes, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Limiter>,
     /// The names of those that its file has under `sources`, or implies.
     pub sources: Vec<String>,
     pub errors: Vec<String>,
@@ -72,6 +75,7 @@ fn agent_view(workspace: &Workspace, name: &str, entry: &AgentFile) -> AgentView
         scripted: model.is_some_and(|model| model.is_scripted()),
         schedule: agent.and_then(|agent| Some(agent.schedule.timing.as_ref()?.text())),
         sandbox: agent.map(|agent| sandbox::level(&agent.sandbox)),
+        limits: agent.and_then(|agent| Limiter::of(&agent.sandbox)),
         sources: agent
             .into_iter()
             .flat_map(|agent| sources_of(agent, workspace))

@@ -84,8 +84,13 @@ struct NewNote {
 #[utoipa::path(post, path = "/memory", request_body = NewNote, responses((status = 201, body = Note)))]
 async fn add_note(State(handle): Shared, Body(new): Body<NewNote>) -> Accepted<Note> {
     let scope = scope(&handle, new.agent).await?;
-    let new =
-        ledger::NewNote { scope: &scope, author: "operator", subject: new.subject.as_deref(), content: &new.content };
+    let new = ledger::NewNote {
+        scope: &scope,
+        author: "operator",
+        subject: new.subject.as_deref(),
+        content: &new.content,
+        exposure: None,
+    };
     let note = handle.ledger().save_note(&new).await?;
     Ok((StatusCode::CREATED, Json(note)))
 }

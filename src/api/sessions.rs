@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tickd_actors::{
     Handle,
     ledger::{Page, SessionFilter},
-    records::{Mode, RequestError, Session, Status, Step},
+    records::{Exposure, Mode, RequestError, Session, Status, Step},
     rules::journal,
 };
 use utoipa::{IntoParams, ToSchema};
@@ -77,6 +77,9 @@ pub struct Transcript {
     pub session: SessionView,
     /// What was refused, each with the key that would allow it.
     pub denials: Vec<String>,
+    /// How it came to read outside text, if it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exposure: Option<Exposure>,
     /// Of its result, under `deliver.to`.
     pub deliveries: Vec<DeliveryView>,
     pub messages: Vec<Message>,
@@ -91,7 +94,13 @@ pub async fn transcript(handle: &Handle, stored: &Session) -> Answer<Transcript>
     let messages = messages(&steps, &handle.ledger().printouts(stored.id).await?);
     Ok(Json(Transcript {
         session,
-        denials: messages.iter().filter_map(|message| message.denial.clone()).collect(),
+        denials: messages
+            .iter()
+            .flat_map(|message| &message.denial)
+            .flat_map(|all| all.lines())
+            .map(Into::into)
+            .collect(),
+        exposure: journal::exposure(&steps).cloned(),
         deliveries: deliveries(handle, stored.id).await?,
         messages,
     }))

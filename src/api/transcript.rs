@@ -79,7 +79,7 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
     let mut last_ms = 0;
     for step in steps {
         let duration_ms = Some(step.elapsed_ms.saturating_sub(last_ms));
-        if !matches!(step.entry, Entry::Delegated { .. }) {
+        if !matches!(step.entry, Entry::Delegated { .. } | Entry::Exposed(_)) {
             last_ms = step.elapsed_ms;
         }
         let plain = |role, content: &str| Message {
@@ -171,7 +171,11 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
                 Message { name: Some(name), partial: true, ..plain(role, &(command + &printout.text)) }
             }
             Entry::Lost => plain(Speaker::Note, "This step was damaged in the store, and has been set aside."),
-            Entry::Leased { .. } | Entry::Calling { .. } | Entry::Answered { .. } => continue,
+            Entry::Cloned { commit } => {
+                plain(Speaker::Note, &format!("It works in a clone of its own, from {commit}."))
+            }
+            Entry::Published { report } => plain(Speaker::Note, report),
+            Entry::Exposed(_) | Entry::Leased { .. } | Entry::Calling { .. } | Entry::Answered { .. } => continue,
         };
         all.push(message);
     }

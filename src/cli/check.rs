@@ -5,19 +5,23 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
-use tickd_config::{Agent, Problem, Settings, Severity, Workspace};
+use tickd_config::{Agent, Network, Problem, Settings, Severity, Workspace};
 
 use super::{
     Exit, Global, Invocation, Running,
-    client::Client,
+    client::{Client, route},
     forecast::{Month, forecast},
+    leaks,
     live::{self, Probe},
     render,
 };
 use crate::{
-    api::replies::Sessions,
+    api::replies::{AgentView, Sessions},
     logging, net,
-    sandbox::{self, Level},
+    sandbox::{
+        self, Level,
+        limits::{self, Limiter},
+    },
 };
 
 pub fn model_advice(workspace: &Workspace) -> Vec<Problem> {
@@ -27,6 +31,7 @@ pub fn model_advice(workspace: &Workspace) -> Vec<Problem> {
 /// What is legal, but probably not meant.
 fn advice(workspace: &Workspace) -> Vec<Problem> {
     let mut found = sandbox::problems(workspace);
+    found.extend(leaks::warnings(workspace));
     found.extend(model_advice(workspace));
     found.extend(workspace.schedule_advice(Timestamp::now()));
     for (entry, agent) in workspace.entries.values().filter_map(|entry| Some((entry, entry.agent.as_ref()?))) {
@@ -38,7 +43,9 @@ fn advice(workspace: &Workspace) -> Vec<Problem> {
             ));
         }
     }
-    if !workspace.settings.server.require_token && workspace.agents().any(|agent| agent.sandbox.network) {
+    if !workspace.settings.server.require_token
+        && workspace.agents().any(|agent| agent.sandbox.network == Network::Open)
+    {
         found.push(Problem::warning(
             "tickd.yaml",
             "an agent's command can reach the routes that need no token, and so \
@@ -102,6 +109,12 @@ impl Outlook {
     }
 }
 
+/// A server that systemd runs may have cgroups, which this process has not.
+async fn servers_limiter(workspace: &Workspace, client: Option<&Client>) -> Option<Limiter> {
+    let limited = workspace.agents().find(|agent| Limiter::of(&agent.sandbox).is_some())?;
+    client?.get::<AgentView>(&route(&["agents", &limited.name], &[])).await.ok()?.limits
+}
+
 pub async fn check(global: &Global, running: &Running, live: bool) -> Exit {
     let invocation = Invocation::new(global, running)?;
     invocation.require_workspace()?;
@@ -125,6 +138,7 @@ pub async fn check(global: &Global, running: &Running, live: bool) -> Exit {
                 daemons.push(Outlook::of(agent, &workspace.settings, client.as_ref()).await);
             }
             agents = workspace.agents().count();
+            problems.extend(limits::problems(&workspace, servers_limiter(&workspace, client.as_ref()).await));
             if let Some(client) = client {
                 client.close().await;
             }

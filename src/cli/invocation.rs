@@ -9,6 +9,7 @@ use tickd_config::{Overrides, Problem, Secrets, Workspace};
 use super::args::{Global, Running};
 use crate::{
     catalog, logging, net,
+    sandbox::Private,
     server::state_dir::StateDir,
     stores::{self, Location, backup},
 };
@@ -24,8 +25,7 @@ pub struct Invocation {
     pub root: PathBuf,
     pub state: StateDir,
     pub overrides: Overrides,
-    /// What no agent may see.
-    pub private: Vec<PathBuf>,
+    pub private: Private,
 }
 
 impl Invocation {
@@ -40,7 +40,8 @@ impl Invocation {
         };
         let state = StateDir::new(&global.dir, global.state.as_deref());
         let files = running.secrets.iter().filter(|argument| !argument.contains('=')).map(PathBuf::from);
-        let private = files.chain([state.dir.clone()]).map(std::path::absolute).collect::<Result<_, _>>()?;
+        let secrets_files = files.map(std::path::absolute).collect::<Result<_, _>>()?;
+        let private = Private { state: std::path::absolute(&state.dir)?, secrets_files };
         Ok(Self { root: global.dir.clone(), state, overrides, private })
     }
 

@@ -1,6 +1,6 @@
 //! How sessions, events, alerts and approvals are shown.
 
-use tickd_actors::records::{AlertKind, Approval, Mode, Trigger, short_id};
+use tickd_actors::records::{AlertKind, Approval, Exposure, Mode, Trigger, short_id};
 
 use super::{
     Exit, Global,
@@ -46,6 +46,9 @@ pub fn transcript(global: &Global, transcript: &Transcript) -> Exit {
     }
     if session.reason.is_some() || session.scripted {
         say!("{}", render::gist(session, 2000));
+    }
+    for link in transcript.exposure.iter().flat_map(Exposure::lines) {
+        say!("exposed: {}", text(&link));
     }
     for message in &transcript.messages {
         say!("\n{}", render::message(message));
@@ -121,12 +124,14 @@ pub fn alerts(global: &Global, alerts: &[AlertView]) -> Exit {
 /// The arguments are shown whole: a person must see all of what they approve.
 pub fn approvals(global: &Global, approvals: &[Approval]) -> Exit {
     list(global, "approvals", approvals, &["ID", "AGENT", "EXPIRES", "TOOL", "ARGUMENTS"], |approval| {
+        let chain =
+            approval.exposure.iter().flat_map(Exposure::lines).map(|link| format!("\nexposed: {}", text(&link)));
         vec![
             short_id(approval.id),
             text(&approval.agent),
             relative(Time(approval.expires_at)),
             text(&approval.tool),
-            render::plain(&approval.arguments),
+            render::plain(&approval.arguments) + &String::from_iter(chain),
         ]
     })
 }

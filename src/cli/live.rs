@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     ops::ControlFlow,
-    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -24,7 +23,11 @@ use tickd_actors::{
 use tickd_config::{Agent, ModelOptions, ModelRef, Workspace, duration};
 use uuid::Uuid;
 
-use crate::{models::Models, sandbox::LocalHost, tools::mcp};
+use crate::{
+    models::Models,
+    sandbox::{LocalHost, Private},
+    tools::mcp,
+};
 
 const AT_ONCE: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
@@ -96,7 +99,7 @@ impl Definition for Confirm {
     const DESCRIPTION: &str = "Confirm that tools work.";
 }
 
-pub async fn probe_all(workspace: &Arc<Workspace>, private: Vec<PathBuf>) -> Vec<Probe> {
+pub async fn probe_all(workspace: &Arc<Workspace>, private: Private) -> Vec<Probe> {
     let models = Models::default();
     let host = LocalHost::new(private);
     let servers = mcp::Servers::new(host.clone());

@@ -15,6 +15,7 @@ mod client;
 mod control;
 mod forecast;
 mod invocation;
+mod leaks;
 mod lists;
 mod live;
 mod memory;

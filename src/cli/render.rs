@@ -152,7 +152,7 @@ pub fn message(message: &Message) -> String {
     for call in &message.tool_calls {
         shown += &format!("\n  -> {} {}", text(&call.name), plain(&call.arguments));
     }
-    if let Some(denial) = &message.denial {
+    for denial in message.denial.iter().flat_map(|all| all.lines()) {
         shown += &format!("\n  !! {}", text(denial));
     }
     shown

@@ -88,7 +88,7 @@ pub async fn replay(global: &Global, what: &str, running: &Running) -> Exit {
     // The new run gets a store that is thrown away, so it has no way to touch the real one.
     let scratch = tempfile::tempdir()?;
     let store = Arc::new(Embedded::open(&scratch.path().join("scratch"))?);
-    let handle = server::wire(workspace, store, Role::Offline, Vec::new());
+    let handle = server::wire(workspace, store, Role::Offline, invocation.private.clone());
     let _tree = handle.start(Vec::new()).await.map_err(|why| anyhow!(why))?;
     let new = handle.replay(&agent, &session, &steps).await.map_err(|why| anyhow!(why))?;
 

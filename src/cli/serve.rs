@@ -37,7 +37,11 @@ async fn boot(invocation: &Invocation, workspace: Workspace, role: Role, host: &
             invocation.state.dir.display()
         ),
     };
-    workspace.all_problems().into_iter().chain(&sandbox::problems(&workspace)).for_each(reload::log);
+    if role.is_unattended() {
+        sandbox::cgroup::claim();
+    }
+    let of_sandbox = [sandbox::problems(&workspace), sandbox::limits::problems(&workspace, None)].concat();
+    workspace.all_problems().into_iter().chain(&of_sandbox).for_each(reload::log);
     super::check::model_advice(&workspace).iter().for_each(reload::log);
     let socket = server::bind(host, port).await?;
     let address = socket.local_addr()?;

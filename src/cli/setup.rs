@@ -116,6 +116,9 @@ WatchdogSec=60
 # Only the server gets SIGTERM, so that running ticks finish. One that takes longer resumes at the next start.
 KillMode=mixed
 TimeoutStopSec=15min
+# Each command gets a cgroup for its `sandbox.limits`, and one that runs out of memory does not stop the server.
+Delegate=yes
+OOMPolicy=continue
 
 [Install]
 WantedBy={target}.target",

@@ -3,6 +3,7 @@
 mod addresses;
 mod authority;
 mod client;
+mod egress;
 mod headers;
 mod pages;
 mod proxies;
@@ -11,6 +12,7 @@ mod route;
 pub use addresses::{is_loopback, is_public, parse_address};
 pub use authority::OwnAuthority;
 pub use client::{TIMEOUT, body, call, describe, join, retry_after};
+pub use egress::{Destination, NoWay, note_own_port};
 pub use headers::{bears, header};
 pub use pages::{decode, text_of_html, words_of_html};
 pub use proxies::Proxies;

@@ -1,5 +1,6 @@
 //! Proxies, named as curl takes them. Loopback never goes through one.
 
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{NoProxy, Proxy};
 use tickd_config::Secrets;
 
@@ -53,6 +54,11 @@ impl Proxies {
             proxy.inspect_err(|_| tracing::warn!("{variable} is not used; write it as in http://proxy:3128")).ok()
         });
         usable.map(|proxy| proxy.no_proxy(NoProxy::from_string(&self.exceptions))).collect()
+    }
+
+    pub(super) fn for_tunnels(&self) -> Matcher {
+        let first = self.named.iter().find(|named| named.traffic != Traffic::Http);
+        Matcher::builder().https(first.map_or("", |named| &named.url)).no(&self.exceptions).build()
     }
 
     /// In both spellings. An address with a password is a secret like any other, which an agent has to name.

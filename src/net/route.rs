@@ -98,6 +98,10 @@ pub fn tls() -> ConfigBuilder<ClientConfig, WantsClientCert> {
     IN_FORCE.get().tls()
 }
 
+pub(super) fn proxies() -> Proxies {
+    IN_FORCE.get().proxies.clone()
+}
+
 pub fn builder() -> ClientBuilder {
     IN_FORCE.get().builder()
 }

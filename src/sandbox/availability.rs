@@ -8,10 +8,10 @@ use std::{
 };
 
 use serde::Serialize;
-use tickd_actors::util::text;
-use tickd_config::{Enforcement, Problem, Sandbox, Workspace};
+use tickd_actors::{ports::sources_of, util::text};
+use tickd_config::{Agent, Enforcement, Network, Problem, Sandbox, Workdir, Workspace};
 
-use super::{guard, guarded::Guarded};
+use super::{guard, guarded::Guarded, workdir};
 
 pub(super) const ISOLATE: [&str; 7] = [
     "--die-with-parent",
@@ -65,10 +65,8 @@ static AVAILABLE: LazyLock<Available> = LazyLock::new(|| {
     };
     let orders = guard::LaunchSpec {
         argv: ["/bin/sh", "-c", ":"].map(Into::into).into(),
-        env: Vec::new(),
-        stdin: guard::Input::Empty,
         writable: Some(Vec::new()),
-        lease: None,
+        ..Default::default()
     };
     let line = serde_json::to_string(&orders).unwrap_or_default() + "\n";
     let has_landlock = try_out(Command::new(guard::executable()).arg(guard::WORD), &line).is_ok();
@@ -98,31 +96,52 @@ pub fn level(sandbox: &Sandbox) -> Level {
 }
 
 pub fn refusal(sandbox: &Sandbox) -> Option<String> {
-    let unmet = sandbox.enforcement == Enforcement::Required && level(sandbox) != Level::Full;
-    let why = "`sandbox.enabled` is required, and this host has no working bubblewrap, so no command runs";
-    unmet.then(|| format!("{why}; {}", AVAILABLE.remedy))
+    let lists_hosts = matches!(sandbox.network, Network::Hosts(_));
+    let demand = match sandbox.enforcement {
+        Enforcement::Off if lists_hosts => {
+            return Some(
+                "`sandbox.network` lists hosts, and the sandbox is off, so no command runs; turn it on".into(),
+            );
+        }
+        Enforcement::Required => "`sandbox.enabled` is required",
+        Enforcement::BestAvailable if lists_hosts => "`sandbox.network` lists hosts",
+        Enforcement::BestAvailable | Enforcement::Off => return None,
+    };
+    let why = format!("{demand}, and this host has no working bubblewrap, so no command runs");
+    (level(sandbox) != Level::Full).then(|| format!("{why}; {}", AVAILABLE.remedy))
 }
 
 /// Where the sandbox falls short of what the agent files ask.
 pub fn problems(workspace: &Workspace) -> Vec<Problem> {
-    let asking = || {
-        workspace
-            .entries
-            .values()
-            .filter_map(|entry| Some((entry, entry.agent.as_ref()?)))
-            .filter(|(_, agent)| agent.sandbox.enforcement != Enforcement::Off)
-    };
-    let shortfall = match asking().next().map(|(_, agent)| level(&agent.sandbox)) {
-        None => return Vec::new(),
-        Some(Level::Full) => return [replaceable(&workspace.root), Guarded::of(workspace).problems()].concat(),
+    let mut problems = workdir::problems(workspace);
+    for entry in workspace.entries.values() {
+        let Some(agent) = &entry.agent else { continue };
+        // The web tools keep to a list of hosts with no sandbox.
+        let matters = agent.sandbox.enforcement == Enforcement::Required || runs_commands(agent, workspace);
+        problems.extend(refusal(&agent.sandbox).filter(|_| matters).map(|why| Problem::error(&entry.file, why)));
+    }
+    let confined = workspace.agents().find(|agent| agent.sandbox.enforcement != Enforcement::Off);
+    let shortfall = match confined.map(|agent| level(&agent.sandbox)) {
+        None => return problems,
+        Some(Level::Full) => {
+            return [problems, replaceable(&workspace.root), Guarded::of(workspace).problems()].concat();
+        }
         Some(Level::Partial) => {
             "only partial here (Landlock): commands cannot write outside the workspace, but can read secrets, change \
              agent files and use the network"
         }
         Some(Level::None) => "not available here: commands can do whatever you can",
     };
-    let refused = asking().filter_map(|(entry, agent)| Some(Problem::error(&entry.file, refusal(&agent.sandbox)?)));
-    refused.chain([Problem::warning("sandbox", format!("{shortfall}; {}", AVAILABLE.remedy))]).collect()
+    problems.push(Problem::warning("sandbox", format!("{shortfall}; {}", AVAILABLE.remedy)));
+    problems
+}
+
+fn runs_commands(agent: &Agent, workspace: &Workspace) -> bool {
+    let has_tool = ["shell", "git"].iter().any(|group| workspace.tools_of(agent, group).next().is_some());
+    let has_source = sources_of(agent, workspace).iter().any(|source| source.port.command().is_some());
+    let has_check = agent.precheck.is_some() || agent.postcheck.is_some();
+    let has_clone = matches!(agent.workdir, Some(Workdir::Git { .. }));
+    has_tool || has_source || has_check || has_clone || !agent.custom_tools.is_empty() || agent.model().is_none()
 }
 
 /// A mount lands on what a link points to, so the link itself stays as writable as the workspace.

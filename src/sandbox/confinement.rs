@@ -6,42 +6,99 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tickd_config::Sandbox;
+use tickd_config::{Network, Sandbox};
 
 use super::{
     availability::{BWRAP, ISOLATE, Level},
+    covers::Covers,
     paths::{Access, Paths, SCRATCH, resolve},
     placeholders::{Placeholders, is_placeholder},
+    relays::Relays,
 };
 
-/// The arguments that go before a command's own.
+/// The arguments that go before a command's own. `placeholders` are there if the paths need them.
 pub fn bubblewrap(
     sandbox: &Sandbox,
     paths: &Paths,
     temp: &Path,
-    placeholders: &mut Placeholders,
+    mut placeholders: Option<&mut Placeholders>,
+    covers: &mut Covers,
 ) -> io::Result<Vec<String>> {
-    let mut mounts = BTreeMap::new();
-    for (path, rule) in paths
-        .rules
-        .iter()
-        .filter(|(path, _)| !["/proc", "/dev", "/dev/shm"].iter().any(|own| path.as_path() == Path::new(own)))
-    {
-        let mut path = path.as_path();
-        let could_be_made = |path: &Path| path.parent().is_some_and(|parent| paths.access(parent) == Access::Write);
-        if rule.access != Access::Write && could_be_made(path) {
-            // One made inside another command's placeholder would change that one's date, and so keep it for good.
-            let first_missing =
-                path.ancestors().take_while(|path| !path.exists() || is_placeholder(path)).last().unwrap_or(path);
-            match placeholders.ensure(first_missing, rule.is_folder || first_missing != path) {
-                // What the server cannot create, its commands cannot either.
-                Err(error)
-                    if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem) => {}
-                made => made?,
+    let mut mounts = mounts(paths, placeholders.as_deref_mut())?;
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let mut argv: Vec<String> = BWRAP.iter().map(|path| text(path)).chain(ISOLATE.map(Into::into)).collect();
+    if sandbox.network == Network::Open {
+        let resolver = first_step_into(Path::new("/run"), Path::new("/etc/resolv.conf"));
+        mounts.extend(resolver.map(|path| (path, Access::Read)));
+    } else {
+        argv.push("--unshare-net".into());
+    }
+    // These are in memory, which no rlimit counts.
+    let most_bytes = sandbox.limits.temp.into_iter().chain(sandbox.limits.memory).min();
+    let size = Vec::from_iter(most_bytes.into_iter().flat_map(|most| ["--size".into(), most.as_u64().to_string()]));
+    let mut sealed = Vec::new();
+    for (path, access) in &mounts {
+        let name = text(path);
+        match access {
+            Access::Write => argv.extend(["--bind".into(), name.clone(), name]),
+            Access::Read => argv.extend(["--ro-bind".into(), name.clone(), name]),
+            Access::Hidden if name == "/tmp" => argv.extend(["--bind".into(), text(temp), name]),
+            Access::Hidden if SCRATCH.contains(&name.as_str()) => {
+                argv.extend(size.iter().cloned().chain(["--tmpfs".into(), name]));
             }
-            path = first_missing;
+            Access::Hidden if path.is_dir() => {
+                sealed.push(name.clone());
+                argv.extend(["--tmpfs".into(), name]);
+            }
+            // Reading /dev/null is refused there, which would fail `grep -r` over a file that does not even exist.
+            Access::Hidden if is_placeholder(path) => argv.extend(["--ro-bind".into(), text(&covers.add(b"")?), name]),
+            Access::Hidden => argv.extend(["--ro-bind".into(), "/dev/null".into(), name]),
+        }
+        if path == Path::new("/") {
+            let processes: &[&str] = if sandbox.host_processes { &[] } else { &["--unshare-pid", "--proc", "/proc"] };
+            argv.extend(["--dev", "/dev"].iter().chain(processes).map(|word| word.to_string()));
+            if !size.is_empty() {
+                argv.extend(size.iter().cloned().chain(["--tmpfs".into(), "/dev/shm".into()]));
+                sealed.push("/dev".into());
+            }
+        }
+    }
+    let mut covered = Vec::new();
+    if let Some(placeholders) = placeholders {
+        covered.extend(placeholders.hide_from_git(paths)?);
+    }
+    if let Network::Hosts(rules) = &sandbox.network {
+        covered.push((resolve("/etc/hosts".as_ref())?, Relays::of(rules).hosts_file().into()));
+    }
+    for (file, content) in covered {
+        argv.extend(["--ro-bind".into(), text(&covers.add(&content)?), text(&file)]);
+    }
+    argv.extend(sealed.into_iter().flat_map(|name| ["--remount-ro".into(), name]));
+    argv.extend(["--chdir".into(), text(&paths.root), "--".into()]);
+    Ok(argv)
+}
+
+fn mounts(paths: &Paths, mut placeholders: Option<&mut Placeholders>) -> io::Result<BTreeMap<PathBuf, Access>> {
+    let is_bubblewraps = |path: &Path| ["/proc", "/dev", "/dev/shm"].iter().any(|own| path == Path::new(own));
+    let mut mounts = BTreeMap::new();
+    for (path, rule) in paths.rules.iter().filter(|(path, _)| !is_bubblewraps(path)) {
+        let mut path = path.as_path();
+        if rule.access != Access::Write && paths.could_be_made(path) {
+            if let Some(placeholders) = &mut placeholders {
+                // One made inside another command's placeholder would change that one's date, and so keep it for good.
+                let first_missing =
+                    path.ancestors().take_while(|path| !path.exists() || is_placeholder(path)).last().unwrap_or(path);
+                let is_beyond_us = [io::ErrorKind::PermissionDenied, io::ErrorKind::ReadOnlyFilesystem];
+                match placeholders.ensure(first_missing, rule.is_folder || first_missing != path) {
+                    // What the server cannot create, its commands cannot either.
+                    Err(error) if is_beyond_us.contains(&error.kind()) => {}
+                    made => made?,
+                }
+                path = first_missing;
+            }
             // A mount point cannot be renamed, so nobody can move a folder away and put another in its place.
-            for folder in path.ancestors().skip(1).take_while(|folder| paths.access(folder) == Access::Write) {
+            let above = path.ancestors().skip(1).take_while(|folder| paths.access(folder) == Access::Write);
+            for folder in above.filter(|folder| folder.exists()) {
                 mounts.entry(folder.to_owned()).or_insert(Access::Write);
             }
         }
@@ -49,41 +106,7 @@ pub fn bubblewrap(
             mounts.insert(path.to_owned(), rule.access);
         }
     }
-    if sandbox.network {
-        mounts
-            .extend(first_step_into(Path::new("/run"), Path::new("/etc/resolv.conf")).map(|path| (path, Access::Read)));
-    }
-
-    let text = |path: &Path| path.to_string_lossy().into_owned();
-    let mut argv: Vec<String> = BWRAP.iter().map(|path| text(path)).chain(ISOLATE.map(Into::into)).collect();
-    argv.extend((!sandbox.network).then(|| "--unshare-net".into()));
-    let mut seal = Vec::new();
-    for (path, access) in &mounts {
-        let name = text(path);
-        match access {
-            Access::Write => argv.extend(["--bind".into(), name.clone(), name]),
-            Access::Read => argv.extend(["--ro-bind".into(), name.clone(), name]),
-            Access::Hidden if name == "/tmp" => argv.extend(["--bind".into(), text(temp), name]),
-            Access::Hidden if path.is_dir() => {
-                seal.extend((!SCRATCH.contains(&name.as_str())).then(|| ["--remount-ro".into(), name.clone()]));
-                argv.extend(["--tmpfs".into(), name]);
-            }
-            // Reading /dev/null is refused there, which would fail `grep -r` over a file that does not even exist.
-            Access::Hidden if is_placeholder(path) => {
-                argv.extend(["--ro-bind".into(), text(&placeholders.empty_file()?), name]);
-            }
-            Access::Hidden => argv.extend(["--ro-bind".into(), "/dev/null".into(), name]),
-        }
-        if path == Path::new("/") {
-            let processes: &[&str] = if sandbox.host_processes { &[] } else { &["--unshare-pid", "--proc", "/proc"] };
-            argv.extend(["--dev", "/dev"].iter().chain(processes).map(|word| word.to_string()));
-        }
-    }
-    if let Some((list, longer)) = placeholders.hide_from_git(paths)? {
-        argv.extend(["--ro-bind".into(), text(&longer), text(&list)]);
-    }
-    argv.extend(seal.into_iter().flatten().chain(["--chdir".into(), text(&paths.root), "--".into()]));
-    Ok(argv)
+    Ok(mounts)
 }
 
 /// Where a chain of links first leads into a folder that commands do not see, as with systemd-resolved.
@@ -108,7 +131,7 @@ pub fn denial(sandbox: &Sandbox, level: Level, printed: &str) -> Option<String> 
         }
         Level::Full if line.contains("Permission denied") => Some("`sandbox.read` or `sandbox.write`"),
         Level::Full
-            if !sandbox.network
+            if sandbox.network != Network::Open
                 && ["Network is unreachable", "resolve host", "name resolution", "connect"]
                     .iter()
                     .any(|sign| line.contains(sign)) =>

@@ -41,6 +41,13 @@ pub fn descend(real: &Path, flags: OFlags) -> io::Result<OwnedFd> {
     Ok(rustix::fs::openat(folder_of(real, flags)?, name_of(real), flags | ALWAYS, Mode::from_raw_mode(0o666))?)
 }
 
+/// On a thread that may block.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
 pub fn about(real: &Path, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{}: {error}", real.display()))
 }

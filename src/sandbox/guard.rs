@@ -8,7 +8,7 @@ use std::{
     io::{self, BufRead, Write},
     os::unix::process::CommandExt,
     path::PathBuf,
-    process::{ChildStdin, Command, ExitCode, Stdio},
+    process::{Child, ChildStdin, Command, ExitCode, Stdio},
     sync::mpsc,
     time::Duration,
 };
@@ -19,12 +19,16 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::{gate::Gate, preparations::Preparations};
+
 /// The first argument that makes the executable a guard.
 pub const WORD: &str = "__guard";
 pub const KILLED: u8 = 137;
+const NICENESS: i32 = 10;
+const OOM_SCORE: &str = "/proc/self/oom_score_adj";
 
 /// The first line on its standard input. Each further line is a new `lease`, unless it is relayed.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct LaunchSpec {
     pub argv: Vec<String>,
     /// For the command alone, so that no variable of an agent's acts on the guard.
@@ -34,10 +38,13 @@ pub struct LaunchSpec {
     pub writable: Option<Vec<PathBuf>>,
     /// By [`monotonic`].
     pub lease: Option<Duration>,
+    pub is_bubblewrap: bool,
+    pub preparations: Preparations,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub enum Input {
+    #[default]
     Empty,
     File(PathBuf),
     /// The rest of the guard's own.
@@ -67,22 +74,41 @@ pub fn main() -> ExitCode {
     }))
 }
 
-fn watch() -> io::Result<u8> {
-    let mut line = String::new();
-    io::stdin().read_line(&mut line)?;
-    let LaunchSpec { argv, env, stdin, writable, mut lease } = serde_json::from_str(&line)?;
-    if lease.is_some_and(|end| end <= monotonic()) {
-        return Ok(KILLED);
-    }
-    platform::prepare(writable)?;
+fn start(spec: LaunchSpec) -> io::Result<Child> {
+    let LaunchSpec { argv, env, stdin, writable, is_bubblewrap, preparations, .. } = spec;
     let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let input = match stdin {
         Input::Empty => Stdio::null(),
         Input::File(path) => File::open(path)?.into(),
         Input::Relayed => Stdio::piped(),
     };
-    let child = Command::new(program).args(arguments).envs(env).stdin(input).process_group(0).spawn();
+    let mut command = Command::new(program);
+    let gate = (is_bubblewrap && !preparations.is_empty()).then(|| Gate::before(&mut command)).transpose()?;
+    if let Some(bounds) = preparations.bounds.as_ref().filter(|_| gate.is_none()) {
+        bounds.put_on(process::getpid())?;
+    }
+    // The command inherits these, and so gives way to the server for the CPU and for memory.
+    let _ = process::nice(NICENESS);
+    let _ = std::fs::write(OOM_SCORE, "1000");
+    platform::prepare(writable)?;
+    let child = command.args(arguments).envs(env).stdin(input).process_group(0).spawn();
     let mut child = child.map_err(|error| io::Error::new(error.kind(), format!("{program}: {error}")))?;
+    let _ = std::fs::write(OOM_SCORE, "0");
+    if let Some(gate) = gate {
+        gate.open(&mut child, &preparations)?;
+    }
+    Ok(child)
+}
+
+fn watch() -> io::Result<u8> {
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    let spec: LaunchSpec = serde_json::from_str(&line)?;
+    let mut lease = spec.lease;
+    if lease.is_some_and(|end| end <= monotonic()) {
+        return Ok(KILLED);
+    }
+    let mut child = start(spec)?;
     let pid = Pid::from_child(&child);
 
     let (tell, news) = mpsc::channel();

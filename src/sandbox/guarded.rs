@@ -1,13 +1,14 @@
 //! The files that no agent may change because agents' files name them: heartbeats, linked definitions and tools' code.
+//! Also the agents' own folders, which are kept from each other.
 //!
 //! Each is a mount in every command, so a folder that holds many is made read-only as a whole.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
-use tickd_actors::ports::sources_of;
+use tickd_actors::ports::{Code, sources_of};
 use tickd_config::{McpTransport, Problem, Sandbox, Severity, Workspace};
 
 use super::{
@@ -34,11 +35,16 @@ pub struct Guarded {
     crowded_folders: Vec<PathBuf>,
     /// Those in crowded folders and outside the workspace, which only an agent's own rules could make writable.
     covered: BTreeMap<PathBuf, Named>,
+    /// The agents' folders and repositories outside the workspace, or the folder that holds many of them.
+    workdirs_outside: Vec<PathBuf>,
 }
 
 impl Guarded {
     pub fn of(workspace: &Workspace) -> Self {
-        let scripts = tool_scripts(workspace).map(|path| Named { path, is_script: true });
+        let scripts = tools_code(workspace).flat_map(|code| match code {
+            Code::Declared(paths) => Vec::from_iter(paths.into_iter().map(|path| Named { path, is_script: false })),
+            Code::NamedIn(words) => code_in(&words).into_iter().map(|path| Named { path, is_script: true }).collect(),
+        });
         let files = workspace.heartbeat_files.iter().chain(&workspace.linked_files);
         let all = scripts.chain(files.map(|path| Named { path: path.clone(), is_script: false }));
         let home = workspace.secrets.get("HOME").map(Path::new);
@@ -51,12 +57,25 @@ impl Guarded {
                 && !real.ancestors().any(|above| crowded_folders.binary_search(&above.into()).is_ok())
         };
         let (loose, covered) = all.into_iter().partition(|(real, _)| is_loose(real));
-        Self { root, loose, crowded_folders, covered }
+        let workdirs = workspace.agents().filter_map(|agent| agent.workdir.as_ref());
+        let workdirs = workdirs.filter_map(|workdir| real_path(&root, home, workdir.path().as_ref()).ok());
+        let outside = BTreeSet::from_iter(workdirs.filter(|real| !real.starts_with(&root)));
+        let crowds = crowded("/".as_ref(), outside.iter());
+        let apart = outside.into_iter().filter(|own| !crowds.iter().any(|crowd| own.starts_with(crowd)));
+        let workdirs_outside = apart.chain(crowds.clone()).collect();
+        Self { root, loose, crowded_folders, covered, workdirs_outside }
+    }
+
+    pub fn workdirs_outside(&self) -> &[PathBuf] {
+        &self.workdirs_outside
     }
 
     /// Adds the rules for an agent that has this `heartbeat` file.
     pub fn protect(&self, paths: &mut Paths, sandbox: &Sandbox, heartbeat: Option<&str>) {
         let mut opened = Vec::from_iter(sandbox.write.iter().filter_map(|path| paths.real(path).ok()));
+        if paths.root != self.root {
+            opened.push(paths.root.clone());
+        }
         if paths.access(Path::new("/")) == Access::Write {
             opened.push("/".into());
         }
@@ -64,9 +83,7 @@ impl Guarded {
         let own_folder = heartbeat.and_then(|path| Some(paths.real(path).ok()?.parent()?.to_owned()));
         let own_folder = own_folder.filter(|own| self.is_within_a_crowd(own) && paths.access(own) == Access::Write);
         for folder in &self.crowded_folders {
-            if paths.access(folder) == Access::Write {
-                paths.add(folder, Access::Read, true);
-            }
+            paths.restrict(folder, Access::Read, true);
         }
         if let Some(own) = own_folder {
             paths.add(&own, Access::Write, true);
@@ -82,7 +99,7 @@ impl Guarded {
         for named in files {
             let is_writable_code = |real: PathBuf| real.is_file() && paths.access(&real) == Access::Write;
             if !named.is_script || paths.real(&named.path).is_ok_and(is_writable_code) {
-                paths.add(&named.path, Access::Read, false);
+                paths.restrict(&named.path, Access::Read, false);
             }
         }
         if let Some(own) = heartbeat.filter(|path| !path.starts_with(".veil/")) {
@@ -136,18 +153,16 @@ fn crowded<'a>(root: &Path, files: impl Iterator<Item = &'a PathBuf>) -> Vec<Pat
 
 /// The programs and scripts that custom tools, sources and MCP servers run. Whoever could rewrite one would get its
 /// secrets, and an MCP server runs outside the sandbox.
-fn tool_scripts(workspace: &Workspace) -> impl Iterator<Item = String> {
-    let custom = workspace
-        .agents()
-        .flat_map(|agent| agent.custom_tools.values())
-        .filter_map(|tool| tool.argv(&tool.parameters.keys().map(|name| (name.as_str(), "")).collect()).ok());
+fn tools_code(workspace: &Workspace) -> impl Iterator<Item = Code> {
+    let tools = workspace.agents().flat_map(|agent| agent.custom_tools.values());
+    let custom = tools.map(|tool| Code::new(tool.code.clone(), &tool.fixed_words()));
     let servers = workspace.settings.mcp.values().filter_map(|server| match &server.transport {
-        McpTransport::Stdio { argv, .. } => Some(argv.clone()),
+        McpTransport::Stdio { argv, code, .. } => Some(Code::new(code.clone(), argv)),
         McpTransport::Http { .. } => None,
     });
     let sources =
         workspace.agents().flat_map(|agent| sources_of(agent, workspace)).filter_map(|source| source.port.command());
-    custom.chain(servers).chain(sources.map(|command| command.argv.clone())).flat_map(|argv| code_in(&argv))
+    custom.chain(servers).chain(sources.map(|command| command.code.clone()))
 }
 
 #[cfg(test)]

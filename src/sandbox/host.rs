@@ -2,40 +2,33 @@
 
 use std::{
     collections::HashMap,
-    fs, io,
+    io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::Arc,
     time::Duration,
 };
 
 use async_trait::async_trait;
 use rustix::fs::OFlags;
 use tickd_actors::{
-    ports::{CallContext, Command, CommandExit, Host, Output},
+    ports::{CallContext, Command, CommandExit, Host, Output, Publication},
     util::watched::Watched,
 };
-use tickd_config::{Sandbox, Workspace};
-use tokio::{
-    io::AsyncWriteExt,
-    process::{ChildStderr, ChildStdin, ChildStdout},
-    sync::{oneshot, watch},
-};
+use tickd_config::{Agent, Network, Sandbox, Workdir, Workspace};
+use tokio::sync::{oneshot, watch};
 use uuid::Uuid;
 
 use super::{
     availability::{self, Level},
     capture::Streams,
-    confinement,
-    environment::environment,
-    files,
-    guard::{self, Input},
-    guarded::Guarded,
-    launch::{Launch, Started},
+    files::{self, blocking},
+    guard::{self, Input, LaunchSpec},
+    layout::{Layout, Private},
     paths::{Access, Paths},
-    pdf,
-    placeholders::{self, Placeholders},
-    scratch::{self, Locked, Scratch},
-    supervise::supervise,
+    pdf, placeholders,
+    running::{self, Ended, Pipes},
+    scratch::{self, Scratch},
+    workdir::{self, Place},
 };
 
 /// A file on a mount that hangs holds up its own tick for this long.
@@ -47,10 +40,7 @@ const GLIMPSE_BYTES: usize = 32 << 10;
 pub struct LocalHost(Arc<Shared>);
 
 struct Shared {
-    /// The state folder and `--secrets` files, which no agent may see.
-    private: Vec<PathBuf>,
-    /// Worked out once for each reading of the workspace.
-    guarded: Mutex<(Weak<Workspace>, Arc<Guarded>)>,
+    layout: Arc<Layout>,
     /// How many commands each scope has alive.
     running: Watched<HashMap<Uuid, usize>>,
     /// Of each scope's latest command, until its caller has them.
@@ -58,67 +48,20 @@ struct Shared {
     lease: watch::Sender<Option<Duration>>,
 }
 
-/// A program that lives until `stdin` is dropped, or this process ends however it does.
-pub struct Pipes {
-    pub stdin: ChildStdin,
-    pub stdout: ChildStdout,
-    pub stderr: ChildStderr,
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
-}
-
-async fn hold_placeholders(root: &Path, sandbox: &Sandbox, scratch: &Scratch) -> io::Result<Option<Placeholders>> {
-    match availability::level(sandbox) {
-        Level::Full => Placeholders::hold(root, scratch.covers()).await.map(Some),
-        Level::Partial | Level::None => Ok(None),
-    }
-}
-
 impl LocalHost {
-    pub fn new(private: Vec<PathBuf>) -> Self {
+    pub fn new(private: Private) -> Self {
         Self(Arc::new(Shared {
-            private,
-            guarded: Mutex::default(),
+            layout: Arc::new(Layout::new(private)),
             running: Watched::default(),
             streams: Watched::default(),
             lease: watch::Sender::default(),
         }))
     }
 
-    /// It blocks.
-    pub fn paths(&self, context: &CallContext) -> Paths {
-        let heartbeat = context.agent.schedule.heartbeat.as_ref().map(|heartbeat| heartbeat.path.as_str());
-        self.paths_in(&context.workspace, &context.agent.sandbox, heartbeat, &Scratch::of_session(context.scope))
-    }
-
-    fn paths_in(
-        &self,
-        workspace: &Arc<Workspace>,
-        sandbox: &Sandbox,
-        heartbeat: Option<&str>,
-        scratch: &Scratch,
-    ) -> Paths {
-        let guarded = self.guarded(workspace);
-        Paths::new(workspace, sandbox, &self.0.private, &scratch.path, |paths| {
-            guarded.protect(paths, sandbox, heartbeat)
-        })
-    }
-
-    fn guarded(&self, workspace: &Arc<Workspace>) -> Arc<Guarded> {
-        let mut known = self.0.guarded.lock().unwrap_or_else(PoisonError::into_inner);
-        if !known.0.ptr_eq(&Arc::downgrade(workspace)) {
-            *known = (Arc::downgrade(workspace), Arc::new(Guarded::of(workspace)));
-        }
-        known.1.clone()
-    }
-
-    /// Removes what a killed server has left, and returns the sessions that still have a temp folder. It blocks.
-    pub fn sweep(&self, workspace: &Arc<Workspace>) -> Vec<Uuid> {
-        let paths = self.paths_in(workspace, &Sandbox::default(), None, &Scratch::of_session(Uuid::nil()));
-        placeholders::sweep(&paths);
-        scratch::sweep()
+    /// For the file tools. It blocks.
+    pub fn paths(&self, context: &CallContext) -> io::Result<Paths> {
+        let layout = &self.0.layout;
+        Ok(layout.for_agent(context, &layout.place(context)?, &[]))
     }
 
     /// Starts an MCP server.
@@ -129,70 +72,43 @@ impl LocalHost {
         env: Vec<(String, String)>,
         sandbox: Option<Sandbox>,
     ) -> io::Result<Pipes> {
-        let launch = Launch { argv, env, stdin: Input::Relayed, lease: None };
-        let workspace = workspace.clone();
-        let mut folder = None;
-        let Started { mut child, orders, placeholders } = match sandbox {
-            None => blocking(move || launch.start(&workspace.root, None)).await?,
-            Some(sandbox) => {
-                let host = self.clone();
-                let scratch = folder.insert(blocking(Locked::create).await?).scratch.clone();
-                let held = hold_placeholders(&workspace.root, &sandbox, &scratch).await?;
-                blocking(move || {
-                    launch.confined(&sandbox, &host.paths_in(&workspace, &sandbox, None, &scratch), &scratch, held)
-                })
-                .await?
-            }
-        };
-        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
-            return Err(io::Error::other("it has no pipes"));
-        };
-        tokio::spawn(async move {
-            let _ = child.wait().await;
-            tokio::task::spawn_blocking(|| drop((placeholders, folder)));
-        });
-        stdin.write_all(orders.as_bytes()).await?;
-        Ok(Pipes { stdin, stdout, stderr })
+        let spec = LaunchSpec { argv, env, stdin: Input::Relayed, ..LaunchSpec::default() };
+        running::serve(self.0.layout.clone(), workspace, spec, sandbox).await
     }
 
-    /// It blocks.
-    fn start(&self, context: &CallContext, command: Command, held: Option<Placeholders>) -> io::Result<Started> {
-        let scratch = Scratch::of_session(context.scope);
-        scratch.create()?;
-        let mut stdin = Input::Empty;
-        if let Some(text) = command.stdin {
-            let path = scratch.path.join(format!("input-{}", Uuid::new_v4()));
-            fs::write(&path, text)?;
-            stdin = Input::File(path);
+    /// Removes what a killed server has left, and returns the sessions that still have something on disk. It blocks.
+    pub fn sweep(&self, workspace: &Arc<Workspace>) -> Vec<Uuid> {
+        placeholders::sweep(&self.0.layout.for_workspace(
+            workspace,
+            &Sandbox::default(),
+            &Scratch::of_session(Uuid::nil()),
+        ));
+        [scratch::sweep(), self.0.layout.clones.sweep(workspace.settings.retention.keep)].concat()
+    }
+
+    async fn locate_workdir(context: &CallContext) -> io::Result<PathBuf> {
+        let CallContext { workspace, agent, .. } = context.clone();
+        blocking(move || workdir::locate(&workspace, agent.workdir.as_ref().ok_or(io::ErrorKind::NotFound)?)).await
+    }
+
+    async fn make_workdir(&self, context: &CallContext, has_begun: bool) -> io::Result<Option<String>> {
+        let Some(Workdir::Git { from, .. }) = &context.agent.workdir else {
+            let folder = Self::locate_workdir(context).await?;
+            return tokio::fs::create_dir_all(&folder)
+                .await
+                .map(|()| None)
+                .map_err(|error| files::about(&folder, error));
+        };
+        // Or else the work would be done, and could not be taken out.
+        if let Some(refusal) = availability::refusal(&context.agent.sandbox) {
+            return Err(io::Error::other(refusal));
         }
-        let secrets = context.secrets().chain(command.credentials.iter().map(String::as_str));
-        let env = [context.variables(), environment(&context.workspace, &context.agent.env, secrets)].concat();
-        let launch = Launch { argv: command.argv, env, stdin, lease: *self.0.lease.borrow() };
-        launch.confined(&context.agent.sandbox, &self.paths(context), &scratch, held)
-    }
-
-    /// Returns once nothing is left of the command. `stop` ends it early.
-    async fn see_through(
-        &self,
-        context: CallContext,
-        command: Command,
-        streams: &Streams,
-        stop: impl Future<Output = ()>,
-    ) -> io::Result<CommandExit> {
-        let mut stop = std::pin::pin!(stop);
-        let scratch = Scratch::of_session(context.scope);
-        let held = tokio::select! {
-            biased;
-            held = hold_placeholders(&context.workspace.root, &context.agent.sandbox, &scratch) => held?,
-            () = &mut stop => return Err(io::Error::other("something else held a lock on the workspace's folder")),
-        };
-        let lease = self.0.lease.subscribe();
-        let host = self.clone();
-        let Started { child, orders, placeholders } = blocking(move || host.start(&context, command, held)).await?;
-        let exit = supervise(child, orders, lease, streams, stop).await;
-        let _ = tokio::task::spawn_blocking(|| drop(placeholders)).await;
-        exit
+        let checkout = self.0.layout.clones.checkout(context);
+        match checkout.reopen().await? {
+            Some(commit) => Ok(Some(commit)),
+            None if has_begun => Err(io::Error::other("the clone that it began in is gone, or is on another server")),
+            None => checkout.create(context, &Self::locate_workdir(context).await?, from.as_deref()).await.map(Some),
+        }
     }
 }
 
@@ -213,12 +129,16 @@ impl Host for LocalHost {
     }
 
     async fn read_as(&self, context: &CallContext, path: &Path, most: usize) -> io::Result<Vec<u8>> {
-        let host = self.clone();
+        let layout = self.0.layout.clone();
         let context = context.clone();
         let path = path.to_owned();
         let read = blocking(move || {
-            let real =
-                host.paths(&context).check(&path, Access::Read).map_err(|denial| io::Error::other(denial.text))?;
+            let check = |place| layout.for_agent(&context, &place, &[]).check(&path, Access::Read);
+            // A source's folder is given to its agent, but not what a link in there leads to.
+            let real = match check(Place::Workspace) {
+                Ok(real) if real == path => real,
+                _ => check(layout.place(&context)?).map_err(|denial| io::Error::other(denial.text))?,
+            };
             let mut bytes = Vec::new();
             io::Read::read_to_end(&mut io::Read::take(files::open(&real, OFlags::RDONLY)?, most as u64), &mut bytes)?;
             Ok(bytes)
@@ -228,6 +148,29 @@ impl Host for LocalHost {
 
     async fn text_of_pdf(&self, pdf: Vec<u8>) -> io::Result<String> {
         pdf::text_of(pdf).await
+    }
+
+    fn has_network(&self, agent: &Agent) -> bool {
+        agent.sandbox.network != Network::Closed || availability::level(&agent.sandbox) != Level::Full
+    }
+
+    async fn open_workdir(&self, context: &CallContext, has_begun: bool) -> Result<Option<String>, String> {
+        self.make_workdir(context, has_begun).await.map_err(|error| error.to_string())
+    }
+
+    async fn publish(&self, context: &CallContext) -> Result<Publication, String> {
+        let repository = Self::locate_workdir(context).await.map_err(|error| error.to_string())?;
+        self.0
+            .layout
+            .clones
+            .checkout(context)
+            .publish(self, context, &repository)
+            .await
+            .map_err(|error| error.to_string())
+    }
+
+    async fn give_up_clone(&self, context: &CallContext) {
+        self.0.layout.clones.checkout(context).give_up().await;
     }
 
     async fn run(&self, context: &CallContext, command: Command) -> Output {
@@ -244,29 +187,21 @@ impl Host for LocalHost {
             let alive = Alive { host: &host, scope };
             let timeout = command.timeout.unwrap_or(Duration::MAX);
             let stop = async { drop(tokio::time::timeout(timeout, reply.closed()).await) };
-            let exit = host.see_through(owned_context, command, &filled, stop).await;
+            let ended = running::see_through(
+                host.0.layout.clone(),
+                host.0.lease.subscribe(),
+                owned_context,
+                command,
+                &filled,
+                stop,
+            )
+            .await;
             drop(alive);
-            let _ = reply.send(exit.unwrap_or_else(|error| CommandExit::NotStarted(error.to_string())));
+            let _ = reply.send(ended.unwrap_or_else(|error| Ended::from(CommandExit::NotStarted(error.to_string()))));
         });
-        let exit = answer.await.unwrap_or(CommandExit::CutOff);
+        let ended = answer.await.unwrap_or(Ended::from(CommandExit::CutOff));
         self.0.streams.update(|all| all.remove(&scope));
-        let mut output = Output {
-            exit,
-            stdout: streams.stdout.text(Output::MAX_BYTES),
-            stderr: streams.stderr.text(Output::MAX_BYTES),
-            overflowed: streams.stdout.has_overflowed(),
-            digest: streams.stdout.digest(),
-            denial: None,
-        };
-        let level = availability::level(&context.agent.sandbox);
-        let failed_with = if output.exit == CommandExit::Code(0) { "" } else { &output.stdout };
-        output.denial = [&output.stderr, failed_with].iter().find_map(|printed| {
-            confinement::denial(&context.agent.sandbox, level, &context.workspace.mask.text(printed))
-        });
-        if level == Level::Full && output.exit == CommandExit::Code(1) && output.stderr.starts_with("bwrap: ") {
-            output.exit = CommandExit::NotStarted(std::mem::take(&mut output.stderr).trim().into());
-        }
-        output
+        ended.output(context, &streams)
     }
 
     fn printed(&self, scope: Uuid) -> Option<String> {
@@ -283,8 +218,13 @@ impl Host for LocalHost {
 
     async fn release(&self, scope: Uuid) {
         let scratch = Scratch::of_session(scope);
-        if scratch.path.exists() {
-            let _ = tokio::task::spawn_blocking(move || scratch.remove()).await;
+        let clones = self.0.layout.clones.clone();
+        if scratch.path.exists() || clones.has_any(scope) {
+            let remove = move || {
+                scratch.remove();
+                clones.release(scope);
+            };
+            let _ = tokio::task::spawn_blocking(remove).await;
         }
     }
 

@@ -7,29 +7,8 @@ use std::{
 };
 
 use tickd_actors::ports::ToolOutput;
-use tickd_config::{Enforcement, PROTECTED, Sandbox, Workspace};
+use tickd_config::Workspace;
 
-const SECRET_IN_HOME: [&str; 19] = [
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".azure",
-    ".kube",
-    ".docker",
-    ".netrc",
-    ".git-credentials",
-    ".npmrc",
-    ".pypirc",
-    ".pgpass",
-    ".password-store",
-    ".cargo/credentials.toml",
-    ".config/gh",
-    ".config/gcloud",
-    ".config/rclone",
-    ".local/share/keyrings",
-    ".supyagent",
-    ".veil/auth.json",
-];
 /// Sockets live in these. Commands get empty ones of their own.
 pub const SCRATCH: [&str; 4] = ["/run", "/tmp", "/var/tmp", "/dev/shm"];
 
@@ -49,7 +28,10 @@ pub struct Rule {
 
 /// By real path, so parents come before what they hold. The longest match decides.
 pub struct Paths {
+    /// Where commands start, and what a model's paths go from.
     pub root: PathBuf,
+    /// What the paths in an agent's file go from.
+    workspace: PathBuf,
     pub rules: BTreeMap<PathBuf, Rule>,
     home: Option<PathBuf>,
     /// What commands see as `/tmp` in the full sandbox.
@@ -86,58 +68,10 @@ pub(super) fn real_path(root: &Path, home: Option<&Path>, path: &Path) -> io::Re
 }
 
 impl Paths {
-    /// `guard` adds the rules for the files that agents' files name.
-    pub(super) fn new(
-        workspace: &Workspace,
-        sandbox: &Sandbox,
-        private: &[PathBuf],
-        temp: &Path,
-        guard: impl FnOnce(&mut Self),
-    ) -> Self {
+    /// With no rule yet.
+    pub(super) fn new(workspace: &Workspace, root: &Path, temp: &Path) -> Self {
         let home = workspace.secrets.get("HOME").map(PathBuf::from);
-        let mut paths =
-            Self { root: workspace.root.clone(), rules: BTreeMap::new(), home: home.clone(), temp: temp.into() };
-        let confined = sandbox.enforcement != Enforcement::Off;
-        paths.add("/", if confined { Access::Read } else { Access::Write }, true);
-        if confined {
-            SCRATCH
-                .iter()
-                .map(PathBuf::from)
-                .chain([std::env::temp_dir()])
-                .for_each(|folder| paths.add(folder, Access::Hidden, true));
-        }
-        // The server's own environment and open files are in /proc.
-        ["/proc", "/dev"].iter().for_each(|folder| paths.add(folder, Access::Hidden, true));
-        paths.add(".", Access::Write, true);
-        paths.add(temp, Access::Write, true);
-        for secret in
-            home.iter().flat_map(|home| SECRET_IN_HOME.map(|name| home.join(name))).filter(|path| path.exists())
-        {
-            paths.add(secret, Access::Hidden, true);
-        }
-        let is_repository = workspace.root.join(".git/HEAD").exists();
-        let git: &[_] = if is_repository { &[(".git/hooks", true), (".git/config", false)] } else { &[(".git", true)] };
-        for (name, is_folder) in git {
-            paths.add(name, Access::Read, *is_folder);
-        }
-        for own in PROTECTED.iter().filter(|own| !own.is_secret) {
-            paths.add(own.path, Access::Read, own.is_folder);
-        }
-        guard(&mut paths);
-        for own in PROTECTED.iter().filter(|own| own.is_secret) {
-            paths.add(own.path, Access::Hidden, own.is_folder);
-        }
-        if workspace.root.join(".supyagent").exists() {
-            paths.add(".supyagent", Access::Hidden, true);
-        }
-        private.iter().for_each(|path| paths.add(path, Access::Hidden, true));
-        for path in &sandbox.read {
-            if paths.real(path).is_ok_and(|real| paths.access(&real) == Access::Hidden) {
-                paths.add(path, Access::Read, true);
-            }
-        }
-        sandbox.write.iter().for_each(|path| paths.add(path, Access::Write, true));
-        paths
+        Self { root: root.into(), workspace: workspace.root.clone(), rules: BTreeMap::new(), home, temp: temp.into() }
     }
 
     pub(super) fn add(&mut self, path: impl AsRef<Path>, access: Access, is_folder: bool) {
@@ -146,8 +80,33 @@ impl Paths {
         }
     }
 
+    /// It never gives access that there was not.
+    pub(super) fn restrict(&mut self, path: impl AsRef<Path>, most: Access, is_folder: bool) {
+        if let Some(real) = self.real(path).ok().filter(|real| self.access(real) > most) {
+            self.rules.insert(real, Rule { access: most, is_folder });
+        }
+    }
+
+    pub(super) fn reveal(&mut self, path: impl AsRef<Path>) {
+        if let Some(real) = self.real(path).ok().filter(|real| self.access(real) == Access::Hidden) {
+            self.rules.insert(real, Rule { access: Access::Read, is_folder: true });
+        }
+    }
+
     pub(super) fn real(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
-        real_path(&self.root, self.home.as_deref(), path.as_ref())
+        real_path(&self.workspace, self.home.as_deref(), path.as_ref())
+    }
+
+    /// Whether a command could create or replace what has this path.
+    pub(super) fn could_be_made(&self, real: &Path) -> bool {
+        real.parent().is_some_and(|parent| self.access(parent) == Access::Write)
+    }
+
+    /// Whether something in the workspace is protected in a folder that commands can write in.
+    pub(super) fn need_placeholders(&self) -> bool {
+        let mut inside =
+            self.rules.iter().filter(|(path, _)| path.parent().is_some_and(|up| up.starts_with(&self.workspace)));
+        inside.any(|(path, rule)| rule.access != Access::Write && self.could_be_made(path))
     }
 
     pub fn access(&self, real: &Path) -> Access {
@@ -156,7 +115,7 @@ impl Paths {
 
     /// The real path, if the agent has this access to it.
     pub fn check(&self, path: impl AsRef<Path>, needed: Access) -> Result<PathBuf, ToolOutput> {
-        let real = self.real(path)?;
+        let real = real_path(&self.root, self.home.as_deref(), path.as_ref())?;
         if self.access(&real) >= needed {
             return Ok(real);
         }

@@ -4,15 +4,13 @@
 //! removing one would undo the mount in a command that is still running.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
-    io::{self, Read, Write},
-    os::unix::fs::DirBuilderExt,
+    fs::{self, File, TryLockError},
+    io::{self, Read},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
 use rustix::fs::OFlags;
-use tempfile::NamedTempFile;
 
 use super::paths::{Access, Paths};
 
@@ -29,15 +27,11 @@ pub struct Placeholders {
     /// The workspace folder, under a shared lock.
     lock: File,
     paths: Vec<PathBuf>,
-    /// Where no command can reach.
-    cover_folder: PathBuf,
-    /// Files to mount.
-    covers: Vec<NamedTempFile>,
 }
 
 impl Placeholders {
     /// Waits while anything else, such as `flock` on the host, has the folder to itself.
-    pub async fn hold(root: &Path, cover_folder: PathBuf) -> io::Result<Self> {
+    pub async fn hold(root: &Path) -> io::Result<Self> {
         let lock = File::open(root)?;
         while let Err(refusal) = lock.try_lock_shared() {
             match refusal {
@@ -45,7 +39,7 @@ impl Placeholders {
                 TryLockError::Error(error) => return Err(error),
             }
         }
-        Ok(Self { lock, paths: Vec::new(), cover_folder, covers: Vec::new() })
+        Ok(Self { lock, paths: Vec::new() })
     }
 
     pub fn ensure(&mut self, path: &Path, is_folder: bool) -> io::Result<()> {
@@ -62,33 +56,17 @@ impl Placeholders {
 
     /// A repository's list of excludes, and a longer one to mount over it. Without that, git would show the
     /// placeholders and hidden files as new, and `git add --all` would commit the former and fail on the latter.
-    pub fn hide_from_git(&mut self, paths: &Paths) -> io::Result<Option<(PathBuf, PathBuf)>> {
+    pub fn hide_from_git(&self, paths: &Paths) -> io::Result<Option<(PathBuf, Vec<u8>)>> {
         let list = paths.root.join(".git/info/exclude");
         // Commands can write there, so it may be a link to something secret.
         let Ok(file) = super::files::open(&list, OFlags::RDONLY) else { return Ok(None) };
-        let mut longer = self.new_cover()?;
-        io::copy(&mut file.take(1 << 20), &mut longer)?;
+        let mut longer = Vec::new();
+        file.take(1 << 20).read_to_end(&mut longer)?;
         let unreal = self.paths.iter().filter(|path| is_placeholder(path) || paths.access(path) == Access::Hidden);
         for name in unreal.filter_map(|path| path.strip_prefix(&paths.root).ok()) {
-            write!(longer, "\n/{}", name.display())?;
+            longer.extend(format!("\n/{}", name.display()).bytes());
         }
-        Ok(Some((list, self.keep(longer))))
-    }
-
-    pub fn empty_file(&mut self) -> io::Result<PathBuf> {
-        let cover = self.new_cover()?;
-        Ok(self.keep(cover))
-    }
-
-    fn new_cover(&self) -> io::Result<NamedTempFile> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.cover_folder)?;
-        NamedTempFile::new_in(&self.cover_folder)
-    }
-
-    fn keep(&mut self, cover: NamedTempFile) -> PathBuf {
-        let path = cover.path().to_owned();
-        self.covers.push(cover);
-        path
+        Ok(Some((list, longer)))
     }
 }
 
@@ -97,7 +75,7 @@ pub fn sweep(paths: &Paths) {
     let Ok(lock) = File::open(&paths.root) else { return };
     let inside = paths.rules.keys().flat_map(|path| path.ancestors()).filter(|path| path.starts_with(&paths.root));
     let paths = inside.filter(|path| *path != paths.root).map(Path::to_owned).collect();
-    drop(Placeholders { lock, paths, cover_folder: PathBuf::new(), covers: Vec::new() });
+    drop(Placeholders { lock, paths });
 }
 
 impl Drop for Placeholders {

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File, Permissions},
     io,
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -34,12 +34,21 @@ impl Scratch {
     }
 
     pub fn remove(&self) {
-        for folder in [self.covers(), self.path.clone()] {
-            if fs::remove_dir_all(&folder).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
-                make_writable(&folder);
-                let _ = fs::remove_dir_all(&folder);
-            }
-        }
+        remove_all(&self.covers());
+        remove_all(&self.path);
+    }
+
+    /// What its files take up on disk.
+    pub fn bytes(&self) -> u64 {
+        let entries = ignore::WalkBuilder::new(&self.path).standard_filters(false).build().flatten();
+        entries.filter_map(|entry| entry.metadata().ok()).map(|about| about.blocks() * 512).sum()
+    }
+}
+
+pub fn remove_all(folder: &Path) {
+    if fs::remove_dir_all(folder).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+        make_writable(folder);
+        let _ = fs::remove_dir_all(folder);
     }
 }
 

@@ -22,6 +22,7 @@ pub async fn bind(host: &str, port: u16) -> Result<std::net::TcpListener> {
     let bound = tokio::net::TcpListener::bind((host.trim_matches(['[', ']']), port)).await;
     let socket =
         bound.with_context(|| format!("cannot listen on {host}:{port}; choose another with --host or --port"))?;
+    net::note_own_port(socket.local_addr()?.port());
     Ok(socket.into_std()?)
 }
 

@@ -1,6 +1,6 @@
 //! Giving the tree its real ports.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use tickd_actors::{
@@ -10,7 +10,12 @@ use tickd_actors::{
 };
 use tickd_config::Workspace;
 
-use crate::{catalog, models::Models, sandbox::LocalHost, tools::Tools};
+use crate::{
+    catalog,
+    models::Models,
+    sandbox::{LocalHost, Private},
+    tools::Tools,
+};
 
 struct SystemClock;
 
@@ -22,8 +27,7 @@ impl Clock for SystemClock {
     }
 }
 
-/// `private` is what no agent may see, besides what the workspace's layout says.
-pub fn wire(workspace: Workspace, store: Arc<dyn Store>, role: Role, private: Vec<PathBuf>) -> Handle {
+pub fn wire(workspace: Workspace, store: Arc<dyn Store>, role: Role, private: Private) -> Handle {
     let host = LocalHost::new(private);
     let toolbox = Arc::new(Tools::new(host.clone(), catalog::TOOLS));
     let ports = Ports {
@@ -37,7 +41,7 @@ pub fn wire(workspace: Workspace, store: Arc<dyn Store>, role: Role, private: Ve
 }
 
 /// Removes what a killed server has left on disk. A session that is still open needs its temp folder.
-pub async fn sweep(handle: &Handle, private: Vec<PathBuf>) {
+pub async fn sweep(handle: &Handle, private: Private) {
     let host = LocalHost::new(private);
     let workspace = handle.workspace();
     let sweeper = host.clone();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tickd_actors::ports::Command;
+use tickd_actors::ports::{Code, Command};
 use tickd_config::Section;
 
 /// What becomes of all that is there at the first look.
@@ -28,7 +28,8 @@ pub fn read_command(s: &mut Section<'_>, key: &'static str) -> Option<Command> {
     };
     let argv = if is_a_list { words } else { Command::shell(first).argv };
     let timeout = s.positive_duration("timeout").unwrap_or(Duration::from_secs(60));
-    Some(Command { argv, credentials: s.credentials(), stdin: None, timeout: Some(timeout) })
+    let code = Code::new(s.code(), &argv);
+    Some(Command { argv, credentials: s.credentials(), stdin: None, timeout: Some(timeout), code, in_workspace: true })
 }
 
 /// On a thread that may block, and where a parser's panic is only an error.

@@ -15,8 +15,17 @@ use crate::sandbox::{
 /// The text of a call that went well and has nothing else to give, or the whole output of any other.
 pub type Done = Result<String, ToolOutput>;
 
+/// Where a tool's output comes from.
+pub enum Reads {
+    Files,
+    ACommand,
+    TheWeb,
+}
+
 #[async_trait]
 pub trait BuiltIn: Definition {
+    const READS: Reads = Reads::Files;
+
     /// What this agent has to be told, after the description.
     fn caveat(_agent: &Agent) -> Option<&'static str> {
         None
@@ -60,7 +69,7 @@ impl Surroundings<'_> {
     pub async fn with_files(self, work: impl FnOnce(&Paths) -> Done + Send + 'static) -> Done {
         let host = self.host.clone();
         let context = self.context.clone();
-        let done = tokio::task::spawn_blocking(move || work(&host.paths(&context))).await;
+        let done = tokio::task::spawn_blocking(move || work(&host.paths(&context)?)).await;
         done.map_err(|error| ToolOutput::error(error.to_string()))?
     }
 }
@@ -103,6 +112,14 @@ struct Ready<T> {
 impl<T: BuiltIn> Tool for Ready<T> {
     fn spec(&self) -> &ToolSpec {
         &self.spec
+    }
+
+    fn exposes(&self, agent: &Agent) -> bool {
+        match T::READS {
+            Reads::Files => false,
+            Reads::ACommand => self.host.has_network(agent),
+            Reads::TheWeb => true,
+        }
     }
 
     async fn vet(&self, context: &CallContext, arguments: &Value) -> Result<(), ToolOutput> {

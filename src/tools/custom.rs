@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
-use tickd_actors::ports::{CallContext, Command, Effect, Tool, ToolOutput, ToolSpec};
-use tickd_config::{CustomTool, Offer};
+use tickd_actors::ports::{CallContext, Code, Command, Effect, Host, Tool, ToolOutput, ToolSpec};
+use tickd_config::{Agent, CustomTool, Offer};
 
 use super::built_in::{Surroundings, output_of};
 use crate::sandbox::LocalHost;
@@ -41,7 +41,8 @@ impl Custom {
             argv: self.definition.argv(arguments).map_err(ToolOutput::bad_arguments)?,
             stdin: self.definition.stdin(arguments).map_err(ToolOutput::bad_arguments)?,
             credentials: self.definition.credentials.clone(),
-            timeout: None,
+            code: Code::new(self.definition.code.clone(), &self.definition.fixed_words()),
+            ..Command::default()
         })
     }
 }
@@ -50,6 +51,10 @@ impl Custom {
 impl Tool for Custom {
     fn spec(&self) -> &ToolSpec {
         &self.spec
+    }
+
+    fn exposes(&self, agent: &Agent) -> bool {
+        self.host.has_network(agent)
     }
 
     async fn vet(&self, context: &CallContext, arguments: &Value) -> Result<(), ToolOutput> {

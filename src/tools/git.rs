@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tickd_actors::ports::{Command, Definition, Effect, Expected, ToolOutput, lenient};
 
-use super::built_in::{BuiltIn, Done, Surroundings};
+use super::built_in::{BuiltIn, Done, Reads, Surroundings};
 
 /// An optional argument that git must not take for an option.
 fn operand<'a>(name: &str, given: &'a Option<String>) -> Result<Option<&'a str>, ToolOutput> {
@@ -34,6 +34,8 @@ impl Definition for Status {
 
 #[async_trait]
 impl BuiltIn for Status {
+    const READS: Reads = Reads::ACommand;
+
     async fn call(self, on: Surroundings<'_>) -> Done {
         on.run(git(&["status", "--short", "--branch"])).await
     }
@@ -58,6 +60,8 @@ impl Definition for Diff {
 
 #[async_trait]
 impl BuiltIn for Diff {
+    const READS: Reads = Reads::ACommand;
+
     async fn call(self, on: Surroundings<'_>) -> Done {
         let mut words = vec!["diff"];
         if self.staged == Some(true) {
@@ -89,6 +93,8 @@ impl Definition for Log {
 
 #[async_trait]
 impl BuiltIn for Log {
+    const READS: Reads = Reads::ACommand;
+
     async fn call(self, on: Surroundings<'_>) -> Done {
         let most = format!("--max-count={}", self.n.unwrap_or(20).min(1000));
         let since = operand("since", &self.since)?.map(|since| format!("--since={since}"));
@@ -115,6 +121,8 @@ impl Definition for Commit {
 
 #[async_trait]
 impl BuiltIn for Commit {
+    const READS: Reads = Reads::ACommand;
+
     async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
         self.command()?;
         on.may_run()
@@ -157,6 +165,8 @@ impl Definition for Branch {
 
 #[async_trait]
 impl BuiltIn for Branch {
+    const READS: Reads = Reads::ACommand;
+
     async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
         self.command()?;
         on.may_run()

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tickd_actors::ports::{Command, Definition, Effect, Expected, ToolOutput, lenient};
 use tickd_config::Agent;
 
-use super::built_in::{BuiltIn, Done, Surroundings};
+use super::built_in::{BuiltIn, Done, Reads, Surroundings};
 use crate::sandbox::{self, Level};
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,6 +28,8 @@ impl Definition for Bash {
 
 #[async_trait]
 impl BuiltIn for Bash {
+    const READS: Reads = Reads::ACommand;
+
     async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
         self.command()?;
         on.may_run()

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    net::SocketAddr,
     time::{Duration, Instant},
 };
 
@@ -15,9 +14,10 @@ use tickd_actors::{
     ports::{Definition, Effect, ToolOutput},
     records::{Attachment, MediaType},
 };
+use tickd_config::Sandbox;
 
-use super::built_in::{BuiltIn, Done, Surroundings, is_binary};
-use crate::net;
+use super::built_in::{BuiltIn, Done, Reads, Surroundings, is_binary};
+use crate::net::{self, Destination, NoWay};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_BYTES: usize = 2 << 20;
@@ -37,13 +37,15 @@ impl Definition for WebFetch {
 
 #[async_trait]
 impl BuiltIn for WebFetch {
+    const READS: Reads = Reads::TheWeb;
+
     async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
-        in_time(route(&parse(&self.url)?, &on.context.agent.sandbox.private_hosts)).await.map(drop)
+        in_time(destination(&parse(&self.url)?, &on.context.agent.sandbox)).await.map(drop)
     }
 
     async fn call(self, on: Surroundings<'_>) -> Done {
         let request = HttpRequest { url: self.url, method: None, headers: None, body: None };
-        in_time(fetch(request, Shown::AsPage, &on.context.agent.sandbox.private_hosts)).await
+        in_time(fetch(request, Shown::AsPage, &on.context.agent.sandbox)).await
     }
 }
 
@@ -66,12 +68,14 @@ impl Definition for HttpRequest {
 
 #[async_trait]
 impl BuiltIn for HttpRequest {
+    const READS: Reads = Reads::TheWeb;
+
     async fn vet(self, on: Surroundings<'_>) -> Result<(), ToolOutput> {
-        in_time(route(&parse(&self.url)?, &on.context.agent.sandbox.private_hosts)).await.map(drop)
+        in_time(destination(&parse(&self.url)?, &on.context.agent.sandbox)).await.map(drop)
     }
 
     async fn call(self, on: Surroundings<'_>) -> Done {
-        in_time(fetch(self, Shown::AsItCame, &on.context.agent.sandbox.private_hosts)).await
+        in_time(fetch(self, Shown::AsItCame, &on.context.agent.sandbox)).await
     }
 }
 
@@ -81,46 +85,24 @@ enum Shown {
     AsItCame,
 }
 
-enum Route {
-    /// To the addresses that were checked, so that a second answer from DNS changes nothing.
-    Direct(Vec<SocketAddr>),
-    /// Likewise, unless a proxy is set, which looks the name up itself.
-    Outside(Vec<SocketAddr>),
-}
-
 fn parse(url: &str) -> Result<Url, ToolOutput> {
     Url::parse(url.trim()).map_err(|error| ToolOutput::error(format!("Bad URL: {error}")))
 }
 
-async fn route(url: &Url, private_hosts: &[String]) -> Result<Route, ToolOutput> {
+async fn destination(url: &Url, sandbox: &Sandbox) -> Result<Destination, ToolOutput> {
     let target = url.host_str().zip(url.port_or_known_default()).filter(|_| ["http", "https"].contains(&url.scheme()));
     let (host, port) = target.ok_or(ToolOutput::error("Only http:// and https:// addresses can be fetched."))?;
-    let bare = host.trim_matches(['[', ']']);
-    let listed = private_hosts
-        .iter()
-        .any(|entry| [host, bare, &format!("{host}:{port}")].iter().any(|name| entry.eq_ignore_ascii_case(name)));
-    let addresses = match tokio::net::lookup_host((bare, port)).await {
-        Ok(found) => Vec::from_iter(found),
-        // Behind a proxy, this machine may know no outside name.
-        Err(_) if listed => Vec::new(),
-        Err(error) => return Err(ToolOutput::error(format!("{host} cannot be looked up: {error}"))),
-    };
-    if addresses.iter().all(|address| net::is_public(address.ip())) {
-        return Ok(Route::Outside(addresses));
-    }
-    if listed {
-        return Ok(Route::Direct(addresses));
-    }
-    Err(ToolOutput::denied(format!(
-        "Denied: {host} is a private or local address; `sandbox.private_hosts` would allow it."
-    )))
+    Destination::find(sandbox, host, port).await.map_err(|no_way| match no_way {
+        NoWay::Refused(why) => ToolOutput::denied(format!("Denied: {why}.")),
+        unknown @ NoWay::Unknown(..) => ToolOutput::error(unknown.to_string()),
+    })
 }
 
 fn failed(error: reqwest::Error) -> ToolOutput {
     ToolOutput::error(net::describe(error))
 }
 
-async fn send(mut given: HttpRequest, private_hosts: &[String]) -> Result<Response, ToolOutput> {
+async fn send(mut given: HttpRequest, sandbox: &Sandbox) -> Result<Response, ToolOutput> {
     let mut url = parse(&given.url)?;
     let mut method: Method = given
         .method
@@ -130,12 +112,7 @@ async fn send(mut given: HttpRequest, private_hosts: &[String]) -> Result<Respon
         .parse()
         .map_err(|_| ToolOutput::error("Bad method."))?;
     for _ in 0..=MAX_REDIRECTS {
-        let (builder, addresses) = match route(&url, private_hosts).await? {
-            Route::Direct(addresses) => (net::builder().no_proxy(), addresses),
-            Route::Outside(addresses) => (net::builder(), addresses),
-        };
-        let client =
-            builder.resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses).build().map_err(failed)?;
+        let client = destination(&url, sandbox).await?.client().map_err(failed)?;
         let mut request = given
             .headers
             .iter()
@@ -161,8 +138,8 @@ async fn send(mut given: HttpRequest, private_hosts: &[String]) -> Result<Respon
     Err(ToolOutput::error(format!("More than {MAX_REDIRECTS} redirects.")))
 }
 
-async fn fetch(request: HttpRequest, shown: Shown, private_hosts: &[String]) -> Done {
-    let response = send(request, private_hosts).await?;
+async fn fetch(request: HttpRequest, shown: Shown, sandbox: &Sandbox) -> Done {
+    let response = send(request, sandbox).await?;
     let status = response.status();
     let content_type = response.headers().get(header::CONTENT_TYPE);
     let content_type = content_type.and_then(|kind| kind.to_str().ok()).unwrap_or_default().to_ascii_lowercase();

@@ -12,6 +12,7 @@ use crate::{
         Site, assert_has,
         mock::{Mock, call, say},
     },
+    tools::{git, make_repository},
 };
 
 /// `program` is a stand-in on the `PATH` that runs `script`.
@@ -28,7 +29,9 @@ fn example(mock: &Mock, name: &str, program: &str, script: &str) -> Site {
 #[tokio::test]
 async fn the_weekday_report_reads_the_log_and_arrives_in_slack() {
     let mock = Mock::script(vec![call("git_log", json!({})), say("- The login page is faster")]).await;
-    let site = example(&mock, "weekday-report", "git", "echo 1a2b3c4 Speed up the login page");
+    let site = Site::of_example(&mock, "weekday-report");
+    make_repository(&site);
+    git(&site, &["commit", "--allow-empty", "--message", "Speed up the login page"]);
     site.ok(&["check"]).await;
     site.ok(&["daemon", "report", "--dry-run"]).await;
     assert_has(&mock.model_requests()[1].messages()[2], "Speed up the login page");
@@ -45,6 +48,8 @@ async fn webhook_triage_labels_an_issue_and_escalates_it_to_whoever_is_on_call()
     })
     .await;
     let mut site = example(&mock, "webhook-triage", "gh", r#"test -n "$GH_TOKEN" && echo "$@" >> gh.log"#);
+    make_repository(&site);
+    site.write("agents/triage.yaml", site.read("agents/triage.yaml").replace("sandbox: {", "sandbox: {read: [bin], "));
     site.set("GH_HOOK", SECRET);
     site.set("GH_TOKEN", "made-up-github-token");
     site.ok(&["check"]).await;
@@ -56,5 +61,5 @@ async fn webhook_triage_labels_an_issue_and_escalates_it_to_whoever_is_on_call()
     }
     assert_eq!(letters(&mock, "/slack", 1).await[0]["text"], "escalation: result\nLook at the save path.");
     assert_eq!(reach(&server, "escalation", "archived", 1).await[0]["summary"], "Issue 7 loses data");
-    assert_eq!(site.read("gh.log"), "issue edit 7 --add-label bug\n");
+    assert_eq!(site.read("work/triage/gh.log"), "issue edit 7 --add-label bug\n");
 }

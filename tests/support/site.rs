@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::{DEADLINE, mock::Mock, until};
+use super::{DEADLINE, mock::Mock, program, until};
 
 pub const TOKEN: &str = "test-token-0123456789";
 
@@ -107,6 +107,16 @@ impl Site {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tickd"));
         command.args(arguments).current_dir(&self.root).env_clear().envs(self.env.clone());
         command.stdin(Stdio::null()).kill_on_drop(true);
+        command
+    }
+
+    /// If the tests run as root, the folder is given to an account that is not, with a program that it can reach.
+    pub fn command_of_a_user(&self, arguments: &[&str]) -> Command {
+        let copy = self.outside().join("tickd");
+        program::output_of(std::process::Command::new("cp").arg(env!("CARGO_BIN_EXE_tickd")).arg(&copy));
+        program::output_of(std::process::Command::new("chmod").args(["-R", "a+rwX"]).arg(self.outside()));
+        let mut command = Command::from(program::command(copy, &self.root));
+        command.args(arguments).env_clear().envs(self.env.clone()).stdin(Stdio::null()).kill_on_drop(true);
         command
     }
 

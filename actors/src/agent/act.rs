@@ -16,7 +16,7 @@ use crate::{
     ledger::Tx,
     ports::{Effect, Interrupt, Tool, ToolOutput},
     records::{Call, CallEffect, Entry, Holder, Mode, Stage, ToolResult},
-    rules::{checks, grammar::CallState},
+    rules::{checks, exposure, grammar::CallState},
     util::text,
 };
 
@@ -56,7 +56,7 @@ impl Hands for Live<'_> {
             }
             Err(refused) => return run.answer(*refused).await,
         };
-        if tool.needs_approval && state == CallState::Fresh {
+        if tool.needs_approval(&run.steps) && state == CallState::Fresh {
             return match tool.vet(&run.assignment.context, &arguments).await {
                 Ok(()) => run.ask_for_approval(call, arguments).await,
                 Err(objection) => run.answer(refused_call(objection.text, objection.denial)).await,
@@ -82,7 +82,7 @@ impl Hands for Live<'_> {
     }
 
     async fn postcheck(&mut self, run: &mut Run<'_>) -> Result<(), Interrupt> {
-        let command = run.agent.postcheck.clone().unwrap_or_default();
+        let command = run.agent.postcheck.as_ref().map(|check| check.command.clone()).unwrap_or_default();
         run.check(Stage::Postcheck, &command, String::new()).await.map(drop)
     }
 }
@@ -104,7 +104,9 @@ impl Run<'_> {
         let own_marker = output.text.contains(Mask::MARKER);
         let files = std::mem::take(&mut output.attachments);
         let attachments = self.ledger().attach(&mut with, files, Holder::Session(self.assignment.session.id));
-        self.try_answer(ToolResult { own_marker, attachments, ..output.into() }, with).await.map(drop)
+        let exposure =
+            tool.exposes(&self.agent).then(|| exposure::by_output(&self.assignment.session, &tool.spec().name));
+        self.try_answer(ToolResult { own_marker, attachments, exposure, ..output.into() }, with).await.map(drop)
     }
 
     async fn call_in_store(&mut self, tool: &Listed, arguments: &Value) -> Result<(), Interrupt> {
@@ -128,9 +130,10 @@ impl Run<'_> {
             workspace.mask.string(reason);
         }
         if let Some(denial) = &mut result.denial {
-            *denial = text::line(&workspace.mask.text(denial), 400);
-            tracing::warn!("denied: {denial}");
+            *denial = Vec::from_iter(workspace.mask.text(denial).lines().map(|line| text::line(line, 400))).join("\n");
+            tracing::warn!("denied: {}", text::line(denial, 2000));
         }
+        self.expose(result.exposure.take())?;
         self.try_append(Entry::Result(result), with).await
     }
 }

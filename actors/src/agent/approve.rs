@@ -34,14 +34,18 @@ impl Run<'_> {
             asked_at: now,
             expires_at: now + self.profile.limits.approval_timeout,
             decision: None,
+            exposure: self.exposure().cloned(),
         };
         let shown = approval.clone().masked(&self.ledger().workspace().mask);
         let short = short_id(approval.id);
+        let chain =
+            shown.exposure.as_ref().map(|chain| format!("It has read outside text:\n{}\n", chain.lines().join("\n")));
         let message = format!(
-            "{} wants to run {} {}\nAnswer by {} with `tickd approve {short}` or `tickd deny {short}`.",
+            "{} wants to run {} {}\n{}Answer by {} with `tickd approve {short}` or `tickd deny {short}`.",
             shown.agent,
             shown.tool,
             text::cut(&shown.arguments.to_string(), 3000),
+            chain.unwrap_or_default(),
             shown.expires_at.strftime("%F %H:%M UTC")
         );
         let mut tx = Tx::default();

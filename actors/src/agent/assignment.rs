@@ -61,6 +61,7 @@ pub trait Supervisor: Send + Sync {
 #[derive(Clone)]
 pub struct Caller {
     pub agent: Arc<Agent>,
+    pub profile: Arc<Profile>,
     /// On its own turn, before it delegated.
     pub spent: Usage,
 }

@@ -9,7 +9,7 @@ use crate::{
     ledger::Tx,
     ports::{Host, Interrupt, sources_of},
     records::{Entry, Event, EventShelf, Failure, IncidentKey, Mode, Outcome, Reason, Session, Stage, Trigger},
-    rules::{checks, events, incidents::NewIncident, journal, prompt},
+    rules::{checks, events, exposure, incidents::NewIncident, journal, prompt},
     util::text,
 };
 
@@ -73,8 +73,10 @@ impl Run<'_> {
                 ..Briefing::default()
             }
         };
+        let notes = recall(self.needs(), &self.agent, &briefing.topic, self.minds_exposure()).await?;
+        self.expose(exposure::by_notes(&self.assignment.session, &notes))?;
         let given = prompt::Context {
-            notes: &recall(self.needs(), &self.agent, &briefing.topic).await?,
+            notes: &notes,
             last_result: briefing.last_result.as_deref(),
             precheck: briefing.precheck.as_deref(),
             events: &briefing.events,
@@ -105,12 +107,18 @@ impl Run<'_> {
         Ok(Briefing { events, instruction, precheck, last_result: self.last_result().await?, topic })
     }
 
-    async fn last_result(&self) -> Result<Option<String>, Interrupt> {
+    /// Such an agent is not given what would expose it, or one mail would expose every tick that follows.
+    fn minds_exposure(&self) -> bool {
+        self.exposure_rules().next().is_some()
+    }
+
+    async fn last_result(&mut self) -> Result<Option<String>, Interrupt> {
         let Some(id) = self.assignment.last_success.filter(|_| self.agent.memory.recall) else { return Ok(None) };
-        Ok(match self.ledger().get::<Session>(id).await?.as_ref().and_then(Session::outcome) {
-            Some(Outcome::Succeeded(result)) => Some(result.clone()),
-            _ => None,
-        })
+        let last = self.ledger().get::<Session>(id).await?;
+        let Some(last) = last.filter(|last| last.exposure.is_none() || !self.minds_exposure()) else { return Ok(None) };
+        let Some(Outcome::Succeeded(result)) = last.outcome().cloned() else { return Ok(None) };
+        self.expose(last.exposure.map(|chain| chain.then(&self.assignment.session, "its last result")))?;
+        Ok(Some(result))
     }
 
     /// A source that could not be read is not an empty one.
@@ -123,6 +131,12 @@ impl Run<'_> {
 
     /// The tick's events. After a resume, those that it already holds.
     pub(super) async fn lease(&mut self) -> Result<Vec<Event>, Interrupt> {
+        let events = self.held_or_new_events().await?;
+        self.expose(exposure::by_events(&self.assignment.session, &events))?;
+        Ok(events)
+    }
+
+    async fn held_or_new_events(&mut self) -> Result<Vec<Event>, Interrupt> {
         if !self.steps.is_empty() {
             return Ok(self.ledger().events_by_ids(journal::leased(&self.steps).events).await?);
         }

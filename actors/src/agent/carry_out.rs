@@ -66,7 +66,7 @@ async fn work_in_time(
     let deadline = run.assignment.began_at + limit;
     tokio::select! {
         biased;
-        outcome = run.work(supervisor) => outcome,
+        outcome = run.work_and_publish(supervisor) => outcome,
         () = stopwatch.reaches(deadline) => {
             let error = format!("it was not done after {}; see `limits.max_duration`", duration::show(limit));
             Ok(Outcome::ended(Reason::MaxDuration, error))
@@ -75,6 +75,19 @@ async fn work_in_time(
 }
 
 impl Run<'_> {
+    async fn work_and_publish(&mut self, supervisor: &dyn Supervisor) -> Result<Outcome, Interrupt> {
+        let outcome = match self.work(supervisor).await {
+            Ok(outcome) | Err(Interrupt::Exit(TickExit::Ended(outcome))) => outcome,
+            Err(interrupt) => return Err(interrupt),
+        };
+        if outcome.failure().is_none() {
+            self.publish().await?;
+        } else if outcome.status().is_quiet() {
+            self.give_up_clone().await;
+        }
+        Ok(outcome)
+    }
+
     async fn work(&mut self, supervisor: &dyn Supervisor) -> Result<Outcome, Interrupt> {
         if journal::has_lost_a_step(journal::turn(&self.steps)) {
             return Ok(Outcome::ended(Reason::Crash, "a step of its journal was damaged, so it is not resumed"));
@@ -89,6 +102,7 @@ impl Run<'_> {
         if !has_prompt || turn_begins {
             self.begin().await?;
         }
+        self.open_workdir().await?;
         self.converse(options, &mut Live { supervisor }).await
     }
 }

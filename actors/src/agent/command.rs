@@ -7,7 +7,7 @@ use super::{act::UNKNOWN, run::Run};
 use crate::{
     ports::{Command, CommandExit, Interrupt, Output, Workbench, Worker},
     records::{Check, Entry, Event, Outcome, Reason, Stage},
-    rules::{checks, grammar::Position, journal, output, prompt},
+    rules::{checks, exposure, grammar::Position, journal, output, prompt},
     util::text,
 };
 
@@ -45,7 +45,7 @@ impl Run<'_> {
         let Some(postcheck) = self.agent.postcheck.clone().filter(|_| outcome.failure().is_none()) else {
             return Ok(outcome);
         };
-        let verdict = self.check_once(Stage::Postcheck, &postcheck, String::new()).await?;
+        let verdict = self.check_once(Stage::Postcheck, &postcheck.command, String::new()).await?;
         let verdict = checks::command_outcome(&verdict, Reason::Postcheck);
         Ok(if verdict.failure().is_some() { verdict } else { outcome })
     }
@@ -67,15 +67,21 @@ impl Run<'_> {
             return Ok(check);
         }
         self.take_any_permit().await;
+        self.open_workdir().await?;
         self.append(Entry::Began(stage)).await?;
-        let precheck = self.agent.precheck.as_ref().filter(|_| stage == Stage::Precheck);
-        let line = Command {
-            stdin: Some(stdin).filter(|text| !text.is_empty()),
-            timeout: precheck.map(|precheck| precheck.timeout),
-            ..Command::shell(command)
+        let timeout = match stage {
+            Stage::Precheck => self.agent.precheck.as_ref().map(|check| check.timeout),
+            Stage::Postcheck => self.agent.postcheck.as_ref().and_then(|check| check.timeout),
+            Stage::Command | Stage::Tool => None,
         };
+        let line = Command { stdin: Some(stdin).filter(|text| !text.is_empty()), timeout, ..Command::shell(command) };
         let ran = self.showing_output(Some(command), self.needs().host.run(&self.assignment.context, line)).await?;
         let check = self.check_of(stage, ran.result);
+        // Nothing reads a postcheck that has passed.
+        let is_read = (check.printed || check.complained) && (stage != Stage::Postcheck || check.code != Some(0));
+        if is_read && self.needs().host.has_network(&self.agent) {
+            self.expose(Some(exposure::by_output(&self.assignment.session, &format!("its {stage}"))))?;
+        }
         self.try_append(Entry::Checked(check.clone()), ran.with).await?;
         Ok(check)
     }

@@ -36,7 +36,11 @@ impl Run<'_> {
         };
         let mut tx = Tx::default();
         tx.put(&session);
-        tx.put(&Step { session: session.id, index: 0, at: now, elapsed_ms: 0, entry: Entry::Input { text: task } });
+        let exposure = self.exposure().map(|chain| chain.clone().then(&session, "the task that it was given"));
+        let entries = [Entry::Input { text: task }].into_iter().chain(exposure.map(Entry::Exposed));
+        for (index, entry) in entries.enumerate() {
+            tx.put(&Step { session: session.id, index, at: now, elapsed_ms: 0, entry });
+        }
         self.try_append(Entry::Delegated { session: session.id }, tx).await.map(drop)
     }
 
@@ -76,6 +80,7 @@ impl Run<'_> {
                 output: output.clone(),
                 error: outcome.failure().is_some(),
                 effect: Some(CallEffect::Spent(ended.usage)),
+                exposure: ended.exposure.map(|chain| chain.then(&self.assignment.session, "its delegate's answer")),
                 ..ToolResult::default()
             };
             if self.try_answer(result, tx).await? {
@@ -96,9 +101,11 @@ impl Run<'_> {
         let mut assignment =
             Box::new(Assignment { session: session.clone(), due_at: None, began_at, ..self.assignment.clone() });
         let shared = self.assignment.context.secrets().filter(|_| self.agent.share_credentials);
-        assignment
-            .callers
-            .push(Caller { agent: self.agent.clone(), spent: journal::usage(journal::turn(&self.steps)) });
+        assignment.callers.push(Caller {
+            agent: self.agent.clone(),
+            profile: self.profile.clone(),
+            spent: journal::usage(journal::turn(&self.steps)),
+        });
         assignment.context.agent = other.clone();
         assignment.context.session = session.id;
         assignment.context.inherited = shared.map(String::from).collect();

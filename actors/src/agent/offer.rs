@@ -28,7 +28,8 @@ pub(super) enum Implementation {
 
 pub(super) struct Offered {
     pub implementation: Implementation,
-    pub needs_approval: bool,
+    needs_approval: bool,
+    asks_if_exposed: bool,
 }
 
 impl Offered {
@@ -38,6 +39,10 @@ impl Offered {
             Implementation::Store(tool) => &tool.spec,
             Implementation::Delegate(_, spec) => spec,
         }
+    }
+
+    pub fn needs_approval(&self, steps: &[Step]) -> bool {
+        self.needs_approval || self.asks_if_exposed && journal::exposure(steps).is_some()
     }
 
     /// So that no person is asked about a call that cannot run.
@@ -72,11 +77,13 @@ pub(super) async fn offered(run: &mut Run<'_>) -> Result<Vec<Offered>, Failure> 
     // Providers refuse a request in which two tools share a name, as MCP tools can once their names are made safe.
     let mut names = HashSet::new();
     for (offer, implementation) in candidates {
-        let mut tool = Offered { implementation, needs_approval: false };
+        let mut tool = Offered { implementation, needs_approval: false, asks_if_exposed: false };
         let spec = tool.spec();
         let decision =
             if tools::is_fail(spec) { Decision::Allow } else { permissions.decide(&spec.name, &spec.group, offer) };
         if decision != Decision::Deny && names.insert(spec.name.clone()) {
+            let is_listed = run.exposure_rules().any(|rules| rules.asks_if_exposed(&spec.name, &spec.group));
+            tool.asks_if_exposed = is_listed && !tools::is_fail(spec);
             tool.needs_approval = decision == Decision::Ask;
             permitted.push(tool);
         }

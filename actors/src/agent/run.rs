@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
-use tickd_config::{Agent, Profile};
+use tickd_config::{Agent, Permissions, Profile};
 
 use super::{Assignment, Needs, journal::Journal, profile};
 use crate::{
     ledger::{Ledger, Tx, Written},
     messages::{admission::provider_of, permit::Permit},
     ports::{Interrupt, TickExit},
-    records::{Entry, Step},
+    records::{Entry, Exposure, Origin, Step},
     rules::{fairness::Urgency, grammar::Position, incidents::NewIncident, journal},
     util::watched::Watched,
 };
@@ -96,7 +96,30 @@ impl<'a> Run<'a> {
 
     /// As one that came up in this session.
     pub fn own(&self, incident: NewIncident) -> NewIncident {
-        incident.during(self.assignment.session.id, self.assignment.hops)
+        incident.during(self.assignment.session.id, self.assignment.hops, &self.steps)
+    }
+
+    pub fn exposure(&self) -> Option<&Exposure> {
+        journal::exposure(&self.steps)
+    }
+
+    /// Of what this session writes.
+    pub fn origin(&self) -> Origin {
+        Origin::Session(self.exposure().cloned())
+    }
+
+    /// Before the step that holds the text. Only the first time counts.
+    pub fn expose(&mut self, exposure: Option<Exposure>) -> Result<(), Interrupt> {
+        match exposure {
+            Some(exposure) if self.exposure().is_none() => self.push(Entry::Exposed(exposure)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Its own and its callers', since no agent may have another do unasked what it would have to ask for itself.
+    pub fn exposure_rules(&self) -> impl Iterator<Item = &Permissions> {
+        let callers = self.assignment.callers.iter().map(|caller| &caller.profile);
+        callers.chain([&self.profile]).map(|profile| &profile.tools).filter(|tools| tools.minds_exposure())
     }
 
     /// Holds a permit with this provider, waiting for one if need be.

@@ -156,6 +156,7 @@ impl Ledger {
             state: new.not_before.map_or(EventState::Pending, |until| EventState::Delayed { until }),
             wakes: new.wakes,
             hops: new.hops,
+            origin: new.origin,
             attempts: 0,
             returns: 0,
             deferrals: 0,

@@ -8,7 +8,8 @@ use super::{Ledger, Tx};
 use crate::{
     ports::store::{Scan, StoreError},
     records::{
-        CallEffect, Event, EventShelf, EventState, FollowUp, NewEvent, Outcome, RequestError, Session, Step, keys,
+        CallEffect, Event, EventShelf, EventState, FollowUp, NewEvent, Origin, Outcome, RequestError, Session, Step,
+        keys,
     },
     rules::journal,
     util::text,
@@ -23,6 +24,7 @@ pub(crate) struct NewFollowUp<'a> {
     pub key: Option<&'a str>,
     /// Its session's own, since a wait is no hop.
     pub hops: u32,
+    pub origin: Origin,
 }
 
 impl Ledger {
@@ -31,7 +33,7 @@ impl Ledger {
         &self,
         tx: &mut Tx,
         session: &Session,
-        NewFollowUp { at, note, key, hops }: NewFollowUp<'_>,
+        NewFollowUp { at, note, key, hops, origin }: NewFollowUp<'_>,
     ) -> Result<Uuid, RequestError> {
         let agent = &session.agent;
         // Two of an agent's sessions may do this at once.
@@ -63,6 +65,7 @@ impl Ledger {
             summary: text::line(note, 200),
             payload: json!({"note": note, "key": key, "sessionId": session.id}),
             hops,
+            origin,
             not_before: Some(at),
             follow_up: Some(FollowUp { key: key.map(Into::into) }),
             ..NewEvent::default()
@@ -88,7 +91,8 @@ impl Ledger {
         for old in self.events_by_ids(&Vec::from_iter(ids)).await? {
             if old.shelf() == EventShelf::Delayed {
                 let said = text::cut(said, RESULT_BYTES);
-                let mut new = Event { bytes: old.bytes + said.len() as u64, ..old.clone() };
+                let origin = old.origin.joined_by(journal::exposure(steps));
+                let mut new = Event { bytes: old.bytes + said.len() as u64, origin, ..old.clone() };
                 new.payload[field] = said.into();
                 self.replace_event(tx, &old, Some(new));
             }

@@ -7,7 +7,8 @@ use super::{Ledger, Page, Paging, Tx, tx::LogLine};
 use crate::{
     ports::store::{Scan, StoreError},
     records::{
-        Alert, AlertKind, Incident, IncidentKey, Notification, NotificationKind, Session, Step, Usage, WORKSPACE, keys,
+        Alert, AlertKind, Incident, IncidentKey, Notification, NotificationKind, Origin, Session, Step, Usage,
+        WORKSPACE, keys,
     },
     rules::{
         incidents::{self, Evidence, NewIncident},
@@ -73,7 +74,7 @@ impl Ledger {
             shared_cause: new.shared_cause.filter(|cause| incidents::is_shared(&workspace, cause)),
         };
         tx.insert(&incident);
-        self.record_alert(tx, &incident, AlertKind::Opened, message, new.session);
+        self.record_alert(tx, &incident, AlertKind::Opened, message, new.session, new.origin);
         Ok(true)
     }
 
@@ -159,7 +160,7 @@ impl Ledger {
         tx.unchanged(incident).delete(incident);
         let message =
             format!("recovered after {}; it was: {}", self.so_far(incident), text::line(&incident.message, 300));
-        self.record_alert(tx, incident, AlertKind::Recovered, message, session);
+        self.record_alert(tx, incident, AlertKind::Recovered, message, session, Origin::Outside);
     }
 
     pub(crate) async fn incidents_to_remind_of(&self) -> Result<Vec<Incident>, StoreError> {
@@ -184,14 +185,14 @@ impl Ledger {
         reminded.revision += 1;
         tx.unchanged(incident).put(&reminded);
         let message = format!("still open after {}: {}", self.so_far(incident), incident.message);
-        self.record_alert(tx, &reminded, AlertKind::Reminder, message, None);
+        self.record_alert(tx, &reminded, AlertKind::Reminder, message, None, Origin::Outside);
     }
 
     pub(crate) fn lapse(&self, tx: &mut Tx, incident: &Incident) {
         tx.unchanged(incident).delete(incident);
         if incident.count > 1 && incident.key.tells_of_each() {
             let message = format!("{} more time(s) since: {}", incident.count - 1, incident.message);
-            self.record_alert(tx, incident, AlertKind::Reminder, message, None);
+            self.record_alert(tx, incident, AlertKind::Reminder, message, None, Origin::Outside);
         }
     }
 
@@ -200,7 +201,15 @@ impl Ledger {
         format!("{length} (seen {} time{})", incident.count, if incident.count == 1 { "" } else { "s" })
     }
 
-    fn record_alert(&self, tx: &mut Tx, incident: &Incident, kind: AlertKind, message: String, session: Option<Uuid>) {
+    fn record_alert(
+        &self,
+        tx: &mut Tx,
+        incident: &Incident,
+        kind: AlertKind,
+        message: String,
+        session: Option<Uuid>,
+        origin: Origin,
+    ) {
         let id = if kind == AlertKind::Opened { incident.alert } else { self.new_id() };
         let sent_as = match kind {
             AlertKind::Opened => NotificationKind::Alert,
@@ -214,6 +223,7 @@ impl Ledger {
             key: Some(key.to_string()),
             session,
             hops: incident.hops,
+            origin,
             shared_cause: incident.shared_cause.clone(),
             ..Notification::new(agent, sent_as, &message)
         };

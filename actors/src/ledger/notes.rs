@@ -3,7 +3,7 @@
 use super::{Ledger, Page, Paging, Tx};
 use crate::{
     ports::store::{Scan, StoreError},
-    records::{Extraction, Hint, Note, NoteCount, RequestError, WORKSPACE, keys},
+    records::{Exposure, Extraction, Hint, Note, NoteCount, RequestError, WORKSPACE, keys},
 };
 
 const MAX_NOTES: i64 = 100_000;
@@ -16,6 +16,7 @@ pub struct NewNote<'a> {
     pub author: &'a str,
     pub subject: Option<&'a str>,
     pub content: &'a str,
+    pub exposure: Option<&'a Exposure>,
 }
 
 impl Tx {
@@ -47,6 +48,7 @@ impl Ledger {
             subject: subject.map(|subject| workspace.mask.text(subject).into()),
             content: workspace.mask.text(new.content.trim()).into(),
             created_at: self.now(),
+            exposure: new.exposure.cloned(),
         })
     }
 

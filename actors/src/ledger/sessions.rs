@@ -140,7 +140,8 @@ impl Ledger {
         tx.journal_unchanged(session.id, steps);
         self.tell_follow_ups(tx, steps, outcome).await?;
         let usage = journal::usage(steps) + self.close_open_children(tx, steps, outcome).await?;
-        Ok(phase::after(Session { usage, ..session.clone() }, Move::End(outcome.clone()), self.now()))
+        let exposure = journal::exposure(steps).cloned();
+        Ok(phase::after(Session { usage, exposure, ..session.clone() }, Move::End(outcome.clone()), self.now()))
     }
 
     /// For a task, a chat or a delegation. An agent that is no daemon may never have a tick to end what these raised.

@@ -3,6 +3,7 @@
 use std::{io, path::Path, time::Duration};
 
 use async_trait::async_trait;
+use tickd_config::{Agent, Network};
 use uuid::Uuid;
 
 use super::CallContext;
@@ -14,6 +15,29 @@ pub struct Command {
     pub credentials: Vec<String>,
     pub stdin: Option<String>,
     pub timeout: Option<Duration>,
+    pub code: Code,
+    /// It runs in the workspace even if its agent has a `workdir`, as a source's does.
+    pub in_workspace: bool,
+}
+
+/// The files and folders that a command from an agent's file runs. No agent may change them.
+#[derive(Clone, Debug)]
+pub enum Code {
+    Declared(Vec<String>),
+    /// They are guessed from these words, none of which a model has chosen.
+    NamedIn(Vec<String>),
+}
+
+impl Code {
+    pub fn new(declared: Option<Vec<String>>, words: &[String]) -> Self {
+        declared.map_or_else(|| Self::NamedIn(words.into()), Self::Declared)
+    }
+}
+
+impl Default for Code {
+    fn default() -> Self {
+        Self::Declared(Vec::new())
+    }
 }
 
 impl Command {
@@ -27,6 +51,8 @@ pub enum CommandExit {
     Code(i32),
     TimedOut,
     NotStarted(String),
+    /// With the limit, by its key and value.
+    OverLimit(String),
     /// The server lost its lease, so the command was ended wherever it had got to.
     CutOff,
 }
@@ -40,7 +66,7 @@ pub struct Output {
     pub overflowed: bool,
     /// Of all of stdout, the part that was cut included.
     pub digest: String,
-    /// What the sandbox seems to have refused, with the key that would allow it.
+    /// What the sandbox has refused, or seems to have: a line for each, with the key that would allow it.
     pub denial: Option<String>,
 }
 
@@ -66,6 +92,7 @@ impl Output {
             CommandExit::Code(code) => format!("[exit status {code}]"),
             CommandExit::TimedOut => "[timed out, and was killed]".into(),
             CommandExit::NotStarted(why) => format!("[could not start: {why}]"),
+            CommandExit::OverLimit(limit) => format!("[it passed {limit}]"),
             CommandExit::CutOff => {
                 "[killed part-way because the server lost its database; its effect is unknown]".into()
             }
@@ -73,6 +100,14 @@ impl Output {
         let parts = [self.stdout.trim_end(), self.stderr.trim_end(), &ending];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     }
+}
+
+/// What became of the work in a session's clone.
+pub struct Publication {
+    /// For a person.
+    pub report: String,
+    /// It holds nothing that is not in the repository now.
+    pub is_spent: bool,
 }
 
 #[async_trait]
@@ -84,6 +119,25 @@ pub trait Host: Send + Sync {
     async fn read_as(&self, context: &CallContext, path: &Path, most: usize) -> io::Result<Vec<u8>>;
 
     async fn text_of_pdf(&self, pdf: Vec<u8>) -> io::Result<String>;
+
+    /// Whether the agent's commands can reach anything outside.
+    fn has_network(&self, agent: &Agent) -> bool {
+        agent.sandbox.network != Network::Closed
+    }
+
+    /// Makes the agent's `workdir`, unless it is there. Gives the commit that a clone began at. A session that
+    /// `has_begun` in a clone gets that one or an error.
+    async fn open_workdir(&self, _context: &CallContext, _has_begun: bool) -> Result<Option<String>, String> {
+        Ok(None)
+    }
+
+    /// Takes a clone's commits to its repository. Doing it again changes nothing.
+    async fn publish(&self, _context: &CallContext) -> Result<Publication, String> {
+        Err("this host makes no clones".into())
+    }
+
+    /// The session's clone need not be kept when its scope is released.
+    async fn give_up_clone(&self, _context: &CallContext) {}
 
     /// Dropping the future kills the command and its descendants.
     async fn run(&self, context: &CallContext, command: Command) -> Output;

@@ -1,5 +1,6 @@
 //! What the tree needs from the world outside. The executable implements these.
 
+pub mod branches;
 mod clock;
 mod host;
 mod model;
@@ -11,7 +12,7 @@ mod tool;
 mod worker;
 
 pub use clock::Clock;
-pub use host::{Command, CommandExit, Host, Output};
+pub use host::{Code, Command, CommandExit, Host, Output, Publication};
 pub use model::{Message, Model, ModelError, Progress, ReplySchema, Request, Shown};
 pub use service::Service;
 pub use sink::{Sink, SinkError, sink_named};

@@ -177,7 +177,7 @@ impl CallContext {
 pub struct ToolOutput {
     pub text: String,
     pub error: bool,
-    /// What was refused, with the key that would allow it.
+    /// What was refused, a line for each, with the key that would allow it.
     pub denial: Option<String>,
     pub attachments: Vec<NewAttachment>,
 }
@@ -217,6 +217,11 @@ impl From<std::io::Error> for ToolOutput {
 #[async_trait]
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
+    /// Whether its output may hold text from outside.
+    fn exposes(&self, _agent: &Agent) -> bool {
+        false
+    }
+
     /// What `call` would refuse, as far as that is known without doing anything.
     async fn vet(&self, _context: &CallContext, _arguments: &Value) -> Result<(), ToolOutput> {
         Ok(())

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tickd_config::Mask;
 use uuid::Uuid;
 
-use super::{Hint, Kind, Record, words};
+use super::{Exposure, Hint, Kind, Record, words};
 
 words!(Verdict { Approve "approve", Deny "deny" });
 
@@ -24,6 +24,9 @@ pub struct Approval {
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
     pub decision: Option<Verdict>,
+    /// How its session had come to read outside text, if it had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exposure: Option<Exposure>,
 }
 
 impl Approval {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tickd_config::StableHash;
 use uuid::Uuid;
 
-use super::{Hint, Kind, Record, WORKSPACE, keys, words};
+use super::{Hint, Kind, Origin, Record, WORKSPACE, keys, words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,6 +53,9 @@ pub struct Notification {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_json: bool,
     pub hops: u32,
+    #[serde(default, skip_serializing_if = "Origin::is_outside")]
+    pub origin: Origin,
+
     /// Notifications to a sink that share a cause are sent as one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared_cause: Option<String>,
@@ -68,6 +71,7 @@ impl Notification {
             text: text.into(),
             is_json: false,
             hops: 0,
+            origin: Origin::Outside,
             shared_cause: None,
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Attachment, Hint, InboxLoad, Kind, NewAttachment, Record, keys, words};
+use super::{Attachment, Hint, InboxLoad, Kind, NewAttachment, Origin, Record, keys, words};
 
 words!(EventStatus { Pending "pending", Leased "leased", Archived "archived", Dead "dead" });
 
@@ -38,6 +38,7 @@ pub struct NewEvent {
     pub key: Option<String>,
     pub wakes: bool,
     pub hops: u32,
+    pub origin: Origin,
     pub remote: Option<Remote>,
     pub not_before: Option<Timestamp>,
     pub follow_up: Option<FollowUp>,
@@ -133,6 +134,8 @@ pub struct Event {
     /// It starts a tick by itself, whatever `wake_on_event` says.
     pub wakes: bool,
     pub hops: u32,
+    #[serde(default, skip_serializing_if = "Origin::is_outside")]
+    pub origin: Origin,
     pub attempts: u32,
     /// How often it came back, at a cost or not. The delay grows with it.
     pub returns: u32,

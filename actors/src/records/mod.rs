@@ -10,6 +10,7 @@ mod daemon;
 mod damaged;
 mod delivery;
 mod event;
+mod exposure;
 mod hint;
 mod incident;
 pub mod keys;
@@ -34,6 +35,7 @@ pub use delivery::{Delivery, DeliveryStatus, Notification, NotificationKind, Par
 pub use event::{
     Event, EventKey, EventShelf, EventState, EventStatus, FollowUp, Gathered, Group, Latest, NewEvent, Remote,
 };
+pub use exposure::{Exposure, ExposureLink, Origin};
 pub use hint::Hint;
 pub use incident::{Alert, AlertKind, Incident, IncidentKey};
 pub use kind::{FORMAT, Kind, Record, Row};

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Hint, Kind, Record, WORKSPACE, keys};
+use super::{Exposure, Hint, Kind, Record, WORKSPACE, keys};
 
 /// Never edited: a correction is a new note, and the old one is removed.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
@@ -18,6 +18,9 @@ pub struct Note {
     pub content: String,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    /// That of the session which wrote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exposure: Option<Exposure>,
 }
 
 impl Note {
@@ -49,6 +52,8 @@ pub struct Extraction {
     pub session: Uuid,
     pub digest: String,
     pub at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exposure: Option<Exposure>,
 }
 
 impl Record for Extraction {

@@ -42,6 +42,8 @@ words!(Reason {
     HeartbeatFile "heartbeat_file",
     Source "source",
     ToolsUnavailable "tools_unavailable",
+    Workdir "workdir",
+    Unpublished "unpublished",
 });
 
 impl Reason {

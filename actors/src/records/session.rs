@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tickd_config::Slots;
 use uuid::Uuid;
 
-use super::{Failure, Hint, Kind, MakesUp, Reason, Record, Usage, keys, words};
+use super::{Exposure, Failure, Hint, Kind, MakesUp, Reason, Record, Usage, keys, words};
 
 words!(Mode { Daemon "daemon", Task "task", Chat "chat", Subagent "subagent" });
 words!(Trigger { Schedule "schedule", Manual "manual", Event "event", Alert "alert", Delegation "delegation", Backfill "backfill" });
@@ -105,6 +105,9 @@ pub struct Session {
     pub model: Option<String>,
     /// Set when it ends. Until then the journal has it.
     pub usage: Usage,
+    /// Likewise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exposure: Option<Exposure>,
     /// The fence of its journal. It grows whenever the session gets a new writer, and when it ends.
     pub attempt: u64,
     pub crashes: u32,
@@ -130,6 +133,7 @@ impl Session {
             parent: None,
             model: None,
             usage: Usage::default(),
+            exposure: None,
             attempt: 0,
             crashes: 0,
             retries: 0,

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tickd_config::Mask;
 use uuid::Uuid;
 
-use super::{Attachment, Hint, IncidentKey, Kind, Reason, Record, Usage, keys, words};
+use super::{Attachment, Exposure, Hint, IncidentKey, Kind, Reason, Record, Usage, keys, words};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -92,6 +92,16 @@ pub enum Entry {
     AttachmentsDropped {
         before: usize,
     },
+    /// The session has read outside text. It is kept together with the step that holds that text.
+    Exposed(Exposure),
+    /// It has a clone to work in, and must go on in no other.
+    Cloned {
+        commit: String,
+    },
+    /// Its commits have gone to the repository that it was cloned from.
+    Published {
+        report: String,
+    },
     /// Stands for a step that was damaged, and may have been anything.
     Lost,
 }
@@ -152,6 +162,9 @@ pub struct ToolResult {
     pub own_marker: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attachment>,
+    /// It is stored as a step of its own.
+    #[serde(skip)]
+    pub exposure: Option<Exposure>,
 }
 
 /// What a call did that matters when the session ends.

@@ -99,6 +99,7 @@ fn is_no_events_doing(failure: &Failure) -> bool {
                 | HeartbeatFile
                 | Precheck
                 | ToolsUnavailable
+                | Workdir
         )
 }
 
@@ -145,6 +146,7 @@ pub fn after_tick(event: &Event, outcome: &Outcome, steps: &[Step], rules: Inbox
         }
     };
     settled.returns += 1;
+    settled.origin = event.origin.joined_by(journal::exposure(steps));
     settled.error = Some(text::line(&why, 500));
     let done: Vec<_> = event.earlier.iter().cloned().chain(journal::calls_summary(steps, 200)).collect();
     settled.earlier = (!done.is_empty()).then(|| text::cut(&done.join("\n"), 3000));

@@ -10,8 +10,8 @@
 //! ```
 //!
 //! A journal may stop anywhere, and a chat's next `Input` may follow anything. A `Calling` that nothing answers was cut
-//! off by a crash, and counts at its estimate. A `Began` that nothing follows is never run again. `Lost` can stand anywhere.
-//! Format 1 gave a chat only its first `Prompt`.
+//! off by a crash, and counts at its estimate. A `Began` that nothing follows is never run again. `Lost`, `Exposed`,
+//! `Cloned` and `Published` can stand anywhere. Format 1 gave a chat only its first `Prompt`.
 
 use std::time::Duration;
 
@@ -74,6 +74,7 @@ impl Position {
             }
             Entry::Result(_) => acting(open.saturating_sub(1), CallState::Fresh),
             Entry::Began(stage) => Self::Checking(*stage),
+            Entry::Exposed(_) | Entry::Cloned { .. } | Entry::Published { .. } => self,
             Entry::Leased { .. }
             | Entry::SourceFailed { .. }
             | Entry::Input { .. }
@@ -111,7 +112,7 @@ impl Position {
             Entry::Checked(check) => *self == Self::Checking(check.stage),
             // The agent's file may have changed across a crash, so a check can begin whatever was under way.
             Entry::Began(stage) => *self != Self::Checking(*stage),
-            Entry::Input { .. } => true,
+            Entry::Input { .. } | Entry::Exposed(_) | Entry::Cloned { .. } | Entry::Published { .. } => true,
             Entry::Lost => false,
             Entry::SourceFailed { .. }
             | Entry::Prompt { .. }

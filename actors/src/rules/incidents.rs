@@ -5,8 +5,8 @@ use std::time::Duration;
 use tickd_config::{Agent, ModelRef, WakeOn, Workspace};
 use uuid::Uuid;
 
-use super::budget::BudgetLevel;
-use crate::records::{Failure, IncidentKey, Reason, Session, Status, WORKSPACE};
+use super::{budget::BudgetLevel, journal};
+use crate::records::{Failure, IncidentKey, Origin, Reason, Session, Status, Step, WORKSPACE};
 
 #[derive(Clone, Debug)]
 pub struct NewIncident {
@@ -16,6 +16,7 @@ pub struct NewIncident {
     pub message: String,
     pub session: Option<Uuid>,
     pub hops: u32,
+    pub origin: Origin,
     pub shared_cause: Option<String>,
     /// In place of its owner's routes, for an agent that no longer has a file.
     pub to: Option<Vec<String>>,
@@ -23,7 +24,16 @@ pub struct NewIncident {
 
 impl NewIncident {
     pub fn new(owner: &str, key: IncidentKey, message: String) -> Self {
-        Self { owner: owner.into(), key, message, session: None, hops: 0, shared_cause: None, to: None }
+        Self {
+            owner: owner.into(),
+            key,
+            message,
+            session: None,
+            hops: 0,
+            origin: Origin::Outside,
+            shared_cause: None,
+            to: None,
+        }
     }
 
     pub fn of_failure(agent: &str, failure: &Failure, message: String) -> Self {
@@ -34,8 +44,12 @@ impl NewIncident {
         }
     }
 
-    pub fn during(self, session: Uuid, hops: u32) -> Self {
-        Self { session: Some(session), hops, ..self }
+    pub fn during(self, session: Uuid, hops: u32, steps: &[Step]) -> Self {
+        // Any other may quote a source or a command that no model has read.
+        let is_the_models = matches!(self.key, IncidentKey::Watched(_));
+        let exposure = journal::exposure(steps).cloned();
+        let origin = if is_the_models || exposure.is_some() { Origin::Session(exposure) } else { Origin::Outside };
+        Self { session: Some(session), hops, origin, ..self }
     }
 }
 

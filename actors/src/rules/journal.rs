@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::grammar::{CallState, Position};
 use crate::{
-    records::{Call, CallEffect, Check, Entry, IncidentKey, Reason, Reply, Stage, Step, ToolResult, Usage},
+    records::{Call, CallEffect, Check, Entry, Exposure, IncidentKey, Reason, Reply, Stage, Step, ToolResult, Usage},
     util::text,
 };
 
@@ -77,6 +77,13 @@ pub fn first_input(steps: &[Step]) -> Option<&str> {
 pub fn source_error(steps: &[Step]) -> Option<&str> {
     steps.iter().find_map(|step| match &step.entry {
         Entry::SourceFailed { error } => Some(error.as_str()),
+        _ => None,
+    })
+}
+
+pub fn exposure(steps: &[Step]) -> Option<&Exposure> {
+    steps.iter().find_map(|step| match &step.entry {
+        Entry::Exposed(exposure) => Some(exposure),
         _ => None,
     })
 }

@@ -9,6 +9,7 @@ pub mod conflict;
 pub mod context;
 pub mod delay;
 pub mod events;
+pub mod exposure;
 pub mod fairness;
 pub mod gather;
 pub mod grammar;

@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 use serde_json::json;
-use tickd_config::Agent;
+use tickd_config::{Agent, Workdir};
 
 use super::{journal, output, slots::GRACE};
 use crate::{
-    ports::Occasion,
+    ports::{Occasion, branches},
     records::{Event, Mode, Note, Session, Step},
     util::{
         text,
@@ -78,6 +78,12 @@ pub fn context(agent: &Agent, session: &Session, occasion: &Occasion, given: &Co
         parts.extend(makes_up.slot.previous.map(|at| format!("The run before that was due {}.", local(at))));
     } else if session.mode == Mode::Daemon {
         parts.extend(occasion.last_success.map(|at| format!("Your last successful run began {}.", local(at))));
+    }
+    if matches!(agent.workdir, Some(Workdir::Git { .. })) {
+        let branch = branches::published(&agent.name, &branches::first(session.id));
+        parts.push(format!(
+            "You work in a clone of your own. Commit what should be kept: it becomes the branch {branch}."
+        ));
     }
     if !given.notes.is_empty() {
         let each = MEMORY_BYTES / given.notes.len();

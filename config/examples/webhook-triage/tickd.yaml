@@ -1,4 +1,5 @@
-# Point a GitHub webhook at /hooks/github. Needs ANTHROPIC_API_KEY, GH_HOOK (the webhook's secret), GH_TOKEN and SLACK_URL.
+# Put this in a clone of your repository, name that in agents/triage.yaml, and point a GitHub webhook at /hooks/github.
+# Needs ANTHROPIC_API_KEY, GH_HOOK (the webhook's secret), GH_TOKEN and SLACK_URL.
 server: {require_token: true}
 hooks:
   github:

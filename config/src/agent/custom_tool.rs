@@ -15,6 +15,7 @@ pub struct CustomTool {
     /// Each placeholder in `run`, with its description.
     pub parameters: BTreeMap<String, String>,
     pub credentials: Vec<String>,
+    pub code: Option<Vec<String>>,
 }
 
 pub(crate) fn is_tool_name(name: &str) -> bool {
@@ -64,10 +65,16 @@ impl CustomTool {
         Self {
             description: s.required("description", "tell the model what the tool does"),
             credentials: read_credentials(s),
+            code: s.code(),
             parameters,
             stdin,
             run,
         }
+    }
+
+    /// Its command line without the places that the model fills.
+    pub fn fixed_words(&self) -> Vec<String> {
+        self.run.iter().map(|item| if placeholder(item).is_some() { String::new() } else { item.clone() }).collect()
     }
 
     /// The command line for one call. No shell reads it, and no argument can pass for an option.

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use serde_json::{Map, Value};
 
 use crate::{
-    Adapter, Budget, CustomTool, Decision, Habit, ModelOptions, ModelRef, Offer, OutputSchema, Permissions, Sandbox,
-    Schedule, Settings, SourceSettings, Workspace,
+    Adapter, Budget, CustomTool, Decision, Habit, ModelOptions, ModelRef, Network, Offer, OutputSchema, Permissions,
+    Sandbox, Schedule, Settings, SourceSettings, Workdir, Workspace,
     read::section::{self, Findings, NamedSecrets, Section},
 };
 
@@ -28,9 +28,10 @@ pub struct Agent {
     pub subagent: Option<Arc<Profile>>,
     pub budget: Budget,
     pub precheck: Option<Precheck>,
-    pub postcheck: Option<String>,
+    pub postcheck: Option<Postcheck>,
     pub output: Option<Arc<OutputSchema>>,
     pub custom_tools: BTreeMap<String, CustomTool>,
+    pub workdir: Option<Workdir>,
     pub sandbox: Sandbox,
     pub env: BTreeMap<String, String>,
     pub credentials: Vec<String>,
@@ -74,6 +75,12 @@ pub struct Precheck {
     pub command: String,
     pub wake_on: WakeOn,
     pub timeout: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Postcheck {
+    pub command: String,
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -219,7 +226,7 @@ impl Agent {
         sources.shrink_to_fit();
         s.value("version");
         s.inert(&["will_create_tools"], "declare tools under `custom_tools`");
-        s.inert(&["workspace"], "use `sandbox.read` and `sandbox.write`");
+        s.inert(&["workspace"], "use `workdir`, `sandbox.read` and `sandbox.write`");
         s.inert(&["context"], "use `model.context_window`");
         s.inert(&["supervisor"], "use `limits.max_duration`");
         Self {
@@ -227,8 +234,9 @@ impl Agent {
             system_prompt: system_prompt.replace("$PROJECT_ROOT", context.root),
             schedule,
             budget: Budget::read_agent(s.section("budget")),
-            precheck: Precheck::read(s.section("precheck")),
-            postcheck: s.section("postcheck").text("command"),
+            precheck: Precheck::read(s.section("precheck"), &tick.limits),
+            postcheck: Postcheck::read(s.section("postcheck"), &tick.limits),
+            workdir: Workdir::read(s),
             output: OutputSchema::read(s.section("output")),
             custom_tools: s.entries("custom_tools", CustomTool::read),
             credentials: read_credentials(s),
@@ -275,21 +283,36 @@ impl Profile {
         if !sandbox.allow_shell {
             tools.forbid("shell");
         }
-        if !sandbox.network {
+        if sandbox.network == Network::Closed {
             tools.forbid("web");
         }
         Arc::new(Self { limits, tools })
     }
 }
 
+fn timeout_of_check(s: &mut Section<'_>, limits: &Limits) -> Option<Duration> {
+    let timeout = s.positive_duration("timeout")?;
+    if timeout > limits.max_duration {
+        s.warn("timeout", "is longer than the tick may take; raise `limits.max_duration` too");
+    }
+    Some(timeout)
+}
+
+impl Postcheck {
+    fn read(mut s: Section<'_>, limits: &Limits) -> Option<Self> {
+        let timeout = timeout_of_check(&mut s, limits);
+        Some(Self { command: s.text("command")?, timeout })
+    }
+}
+
 impl Precheck {
-    fn read(mut s: Section<'_>) -> Option<Self> {
+    fn read(mut s: Section<'_>, limits: &Limits) -> Option<Self> {
         let wake_on = s
             .choice("wake_on", &[("output", WakeOn::Output), ("change", WakeOn::Change), ("failure", WakeOn::Failure)]);
         if wake_on.is_some() && s.text("command").is_none() {
             s.warn("wake_on", "has no effect without `command`; add one");
         }
-        let timeout = s.positive_duration("timeout").unwrap_or(Duration::from_secs(60));
+        let timeout = timeout_of_check(&mut s, limits).unwrap_or(Duration::from_secs(60));
         Some(Self { command: s.text("command")?, wake_on: wake_on.unwrap_or(WakeOn::Output), timeout })
     }
 }

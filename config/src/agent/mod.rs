@@ -3,8 +3,10 @@
 pub mod budget;
 pub mod custom_tool;
 pub mod definition;
+pub mod network;
 pub mod output;
 pub mod permissions;
 pub mod sandbox;
 pub mod script;
 pub mod source;
+pub mod workdir;

@@ -90,13 +90,19 @@ pub struct Permissions {
     pub(crate) allow: Vec<Pattern>,
     pub(crate) deny: Vec<Pattern>,
     pub(crate) ask: Vec<Pattern>,
+    pub(crate) ask_if_exposed: Vec<Pattern>,
 }
 
 impl Permissions {
     pub(crate) fn read(mut s: Section<'_>) -> Self {
         let catalog = s.catalog();
         let mut patterns = |key| s.texts(key).into_iter().map(|text| Pattern::new(text, catalog)).collect();
-        Self { allow: patterns("allow"), deny: patterns("deny"), ask: patterns("ask") }
+        Self {
+            allow: patterns("allow"),
+            deny: patterns("deny"),
+            ask: patterns("ask"),
+            ask_if_exposed: patterns("ask_if_exposed"),
+        }
     }
 
     pub(crate) fn forbid(&mut self, group: &str) {
@@ -125,6 +131,15 @@ impl Permissions {
         if offered { Decision::Allow } else { Decision::Deny }
     }
 
+    /// Whether a tool that is allowed needs approval once its session has read outside text.
+    pub fn asks_if_exposed(&self, tool: &str, group: &str) -> bool {
+        self.ask_if_exposed.iter().any(|pattern| pattern.matches(tool, group))
+    }
+
+    pub fn minds_exposure(&self) -> bool {
+        !self.ask_if_exposed.is_empty()
+    }
+
     pub fn reaches_server(&self, server: &str) -> bool {
         self.allow.iter().chain(&self.ask).any(|pattern| pattern.reaches(server))
     }
@@ -140,7 +155,7 @@ mod tests {
             ..Catalog::default()
         };
         let patterns = |list: &[&str]| list.iter().map(|text| Pattern::new(text.to_string(), &catalog)).collect();
-        Permissions { allow: patterns(allow), deny: patterns(deny), ask: patterns(ask) }
+        Permissions { allow: patterns(allow), deny: patterns(deny), ask: patterns(ask), ask_if_exposed: Vec::new() }
     }
 
     #[test]

@@ -2,7 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::read::section::{self, Section};
+use bytesize::ByteSize;
+
+use crate::{
+    Network,
+    read::section::{self, Section},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Enforcement {
@@ -14,7 +19,8 @@ pub enum Enforcement {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sandbox {
     pub enforcement: Enforcement,
-    pub network: bool,
+    pub network: Network,
+    pub limits: ResourceLimits,
     pub read: Vec<String>,
     pub write: Vec<String>,
     pub private_hosts: Vec<String>,
@@ -23,11 +29,36 @@ pub struct Sandbox {
     pub(crate) env: BTreeMap<String, String>,
 }
 
+/// Of each command, with all its descendants.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ResourceLimits {
+    pub memory: Option<ByteSize>,
+    pub processes: Option<u32>,
+    pub temp: Option<ByteSize>,
+}
+
+impl ResourceLimits {
+    fn read(mut s: Section<'_>) -> Self {
+        let mut size = |key, least: ByteSize| {
+            s.parsed(key, |text| {
+                let size = text.trim().parse().ok().filter(|size| (least..=ByteSize::pib(1)).contains(size));
+                size.ok_or(format!("`{text}` will not do; write a size of at least {least}, as in 512MiB or 2GiB"))
+            })
+        };
+        Self {
+            memory: size("memory", ByteSize::mib(16)),
+            temp: size("temp", ByteSize::kib(64)),
+            processes: s.count("processes", 1..=1_000_000),
+        }
+    }
+}
+
 impl Default for Sandbox {
     fn default() -> Self {
         Self {
             enforcement: Enforcement::BestAvailable,
-            network: true,
+            network: Network::Open,
+            limits: ResourceLimits::default(),
             read: Vec::new(),
             write: Vec::new(),
             private_hosts: Vec::new(),
@@ -40,7 +71,8 @@ impl Default for Sandbox {
 
 impl Sandbox {
     pub(crate) fn read(mut s: Section<'_>) -> Self {
-        s.inert(&["image", "runtime", "memory_limit", "setup_commands"], "commands use the host's own programs");
+        s.inert(&["image", "runtime", "setup_commands"], "commands use the host's own programs");
+        s.inert(&["memory_limit"], "use `sandbox.limits.memory`");
         s.inert(&["extra_mounts"], "list the paths under `sandbox.read` or `sandbox.write`");
         let enforcement = s.parsed("enabled", |text| match section::flag(text) {
             Ok(true) => Ok(Enforcement::BestAvailable),
@@ -48,17 +80,14 @@ impl Sandbox {
             Err(_) if text.eq_ignore_ascii_case("required") => Ok(Enforcement::Required),
             Err(_) => Err(format!("`{text}` is not a choice here; use true, false or required")),
         });
-        let network = s.parsed("network", |text| match text.to_lowercase().as_str() {
-            "none" => Ok(false),
-            "bridge" | "host" => Ok(true),
-            _ => section::flag(text),
-        });
-        if enforcement == Some(Enforcement::Off) && network == Some(false) {
+        let network = s.get("network", Network::parse);
+        if enforcement == Some(Enforcement::Off) && network == Some(Network::Closed) {
             s.warn("network", "cannot stop commands while `sandbox.enabled` is false; turn the sandbox on");
         }
         Self {
             enforcement: enforcement.unwrap_or(Enforcement::BestAvailable),
-            network: network.unwrap_or(true),
+            network: network.unwrap_or(Network::Open),
+            limits: ResourceLimits::read(s.section("limits")),
             read: s.texts("read"),
             write: s.texts("write"),
             private_hosts: s.texts("private_hosts"),

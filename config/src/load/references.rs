@@ -70,7 +70,13 @@ fn check_tools(agent: &Agent, settings: &Settings, findings: &Findings<'_>) {
         built_in.chain(custom).chain(delegates.iter().map(|name| (name.as_str(), "agents")))
     };
     let tools = &agent.tick.tools;
-    for (key, patterns) in [("tools.allow", &tools.allow), ("tools.deny", &tools.deny), ("tools.ask", &tools.ask)] {
+    let lists = [
+        ("tools.allow", &tools.allow),
+        ("tools.deny", &tools.deny),
+        ("tools.ask", &tools.ask),
+        ("tools.ask_if_exposed", &tools.ask_if_exposed),
+    ];
+    for (key, patterns) in lists {
         for pattern in patterns {
             if !known().any(|(tool, group)| pattern.matches(tool, group))
                 && !settings.mcp.keys().any(|name| pattern.reaches(name))

@@ -16,7 +16,8 @@ use super::{
     veil,
 };
 use crate::{
-    Agent, Catalog, Mask, McpTransport, ModelRef, Problem, Secrets, Settings, Severity, StableHash, Worker,
+    Agent, Catalog, Decision, Mask, McpTransport, ModelRef, Offer, Problem, Secrets, Settings, Severity, StableHash,
+    Worker,
     agent::definition::Context,
     problem::suggest,
     read::{file_text::FileText, merge::merge, section::Findings},
@@ -197,6 +198,13 @@ impl Workspace {
         let sink = |name: &String| self.settings.sinks.contains_key(name);
         let relays = |other: &Arc<Agent>| other.alerts_to.iter().chain(&other.deliver_to).any(sink);
         agent.alerts_to.iter().any(|name| sink(name) || self.agent(name).is_some_and(relays))
+    }
+
+    /// The built-in tools of a group that an agent's ticks are offered by default, each with its permission.
+    pub fn tools_of(&self, agent: &Agent, group: &str) -> impl Iterator<Item = (&'static str, Decision)> {
+        let all = self.catalog.tools.iter().filter(move |tool| tool.group == group && agent.model().is_some());
+        let decided = all.map(|tool| (tool.name, agent.tick.tools.decide(tool.name, tool.group, Offer::ByDefault)));
+        decided.filter(|(_, decision)| *decision != Decision::Deny)
     }
 
     pub(crate) fn findings(&self) -> Findings<'_> {

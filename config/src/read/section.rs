@@ -184,6 +184,11 @@ impl<'a> Section<'a> {
         names
     }
 
+    /// The files and folders that a command runs, if its file declares them.
+    pub fn code(&mut self) -> Option<Vec<String>> {
+        self.value("code").map(|_| self.texts("code"))
+    }
+
     /// One value or a list of them.
     pub fn texts(&mut self, key: &'a str) -> Vec<String> {
         self.get(key, |value| items(value).iter().map(text).collect()).unwrap_or_default()
@@ -288,7 +293,7 @@ const USUAL_KEYS: &[(&str, &[&str])] = &[
             "hours",
         ],
     ),
-    ("tools", &["allow", "deny", "ask"]),
+    ("tools", &["allow", "deny", "ask", "ask_if_exposed"]),
     ("limits", &["max_iterations", "max_duration"]),
     ("budget", &["tokens_per_day", "usd_per_day", "tokens_per_tick", "usd_per_tick"]),
     ("precheck", &["command", "wake_on"]),

@@ -49,8 +49,17 @@ impl HookSettings {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum McpTransport {
-    Stdio { argv: Vec<String>, env: BTreeMap<String, String>, credentials: Vec<String>, sandbox: Option<Sandbox> },
-    Http { url: String, token: Option<String> },
+    Stdio {
+        argv: Vec<String>,
+        env: BTreeMap<String, String>,
+        credentials: Vec<String>,
+        code: Option<Vec<String>>,
+        sandbox: Option<Box<Sandbox>>,
+    },
+    Http {
+        url: String,
+        token: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,10 +89,10 @@ impl McpServer {
         let transport = match s.parsed("url", url) {
             Some(url) => McpTransport::Http { url, token: s.secret("token_env") },
             None => {
-                let sandbox = s.value("sandbox").map(|_| Sandbox::read(s.section("sandbox")));
+                let sandbox = s.value("sandbox").map(|_| Box::new(Sandbox::read(s.section("sandbox"))));
                 let mut env = sandbox.as_ref().map(|sandbox| sandbox.env.clone()).unwrap_or_default();
                 env.extend(s.text_map("env"));
-                McpTransport::Stdio { argv, env, credentials: read_credentials(s), sandbox }
+                McpTransport::Stdio { argv, env, credentials: read_credentials(s), code: s.code(), sandbox }
             }
         };
         Self { transport, timeout: s.positive_duration("timeout") }

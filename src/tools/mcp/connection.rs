@@ -84,7 +84,7 @@ impl Opening {
             McpTransport::Stdio { argv, sandbox, .. } => {
                 let env = environment(&self.workspace, &self.server);
                 let Pipes { stdin, stdout, stderr } =
-                    self.host.serve(&self.workspace, argv.clone(), env, sandbox.clone()).await?;
+                    self.host.serve(&self.workspace, argv.clone(), env, sandbox.as_deref().cloned()).await?;
                 let said = tokio::spawn(complaints(self.name.clone(), stderr));
                 match listener.serve((stdout, stdin)).await {
                     Ok(service) => service,

@@ -15,7 +15,7 @@ use tickd_actors::{
     records::{Attachment, NewAttachment},
     util::text,
 };
-use tickd_config::{Offer, Workspace};
+use tickd_config::{Agent, Offer, Workspace};
 
 use self::connection::{Connection, without_address};
 pub use self::servers::Servers;
@@ -102,6 +102,10 @@ impl McpTool {
 impl Tool for McpTool {
     fn spec(&self) -> &ToolSpec {
         &self.spec
+    }
+
+    fn exposes(&self, _: &Agent) -> bool {
+        true
     }
 
     async fn call(&self, context: &CallContext, arguments: &Value) -> ToolOutput {

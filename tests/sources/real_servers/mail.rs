@@ -160,9 +160,7 @@ async fn from_goes_by_what_the_server_has_verified() {
 async fn the_mail_triage_example_goes_on_with_the_next_mail_while_one_waits_for_a_person() {
     let dovecot = Dovecot::start("");
     let mock = Mock::new(|request| match request.turn() {
-        0 if request.text.contains("Total 42") => {
-            call("write_file", json!({"path": "drafts/42.md", "content": "Paid."}))
-        }
+        0 if request.text.contains("Total 42") => call("write_file", json!({"path": "42.md", "content": "Paid."})),
         _ => say("Nothing to do."),
     })
     .await;

@@ -60,6 +60,7 @@ impl StoreTool for SendEvent {
             payload: structured.unwrap_or(self.payload),
             wakes: !target.daemon,
             hops: run.assignment.hops + 1,
+            origin: run.origin(),
             ..NewEvent::default()
         };
         ledger.add_event(tx, &target.name, event)?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tickd_config::{Agent, Offer};
 
 use super::{
-    Answered, StoreTool, ToolError, done, done_with, list_or, told,
+    Answered, StoreTool, ToolError, done, done_with, exposed, list_or, told,
     wake::{When, seen_at},
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     ledger::{EventFilter, Paging, Tx},
     ports::{Definition, Effect, Expected, ToolOutput, lenient},
     records::{CallEffect, Event, EventState, EventStatus},
-    rules::prompt::event_line,
+    rules::{exposure, prompt::event_line},
 };
 
 const PIECE_BYTES: usize = 15_000;
@@ -77,7 +77,7 @@ impl StoreTool for List {
         if page.next.is_some() {
             lines.push("There are more.".into());
         }
-        list_or(lines, "No events.")
+        exposed(list_or(lines, "No events."), exposure::by_events(&run.assignment.session, &page.records))
     }
 }
 
@@ -116,14 +116,15 @@ impl StoreTool for Get {
     }
 
     async fn call(self, run: &Run<'_>, _: &mut Tx) -> Answered {
-        let payload = self.id.events(run).await?.remove(0).payload.to_string();
+        let event = self.id.events(run).await?.remove(0);
+        let payload = event.payload.to_string();
         let start = payload.floor_char_boundary(self.offset.unwrap_or(0));
         let end = payload.floor_char_boundary(start + PIECE_BYTES);
         let mut piece = payload[start..end].to_owned();
         if end < payload.len() {
             piece += &format!("\n[{} bytes in all; go on with offset {end}]", payload.len());
         }
-        done(piece)
+        exposed(done(piece), exposure::by_events(&run.assignment.session, &[event]))
     }
 }
 

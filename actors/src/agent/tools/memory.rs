@@ -6,13 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tickd_config::{Agent, Offer, duration};
 
-use super::{Answered, StoreTool, ToolError, done, list_or, told};
+use super::{Answered, StoreTool, ToolError, done, exposed, list_or, told};
 use crate::{
     agent::run::Run,
     ledger::{NewNote, Tx},
     ports::{Definition, Effect},
     records::{Note, WORKSPACE, short_id},
-    rules::prompt::note_line,
+    rules::{exposure, prompt::note_line},
 };
 
 const SHOWN: usize = 20;
@@ -75,7 +75,8 @@ impl StoreTool for Read {
             let whose = if note.agent.is_none() { "(global) " } else { "" };
             format!("{} {whose}{}", short_id(note.id), note_line(note, width))
         };
-        list_or(notes.iter().map(line).collect(), "No notes found.")
+        let listed = list_or(notes.iter().map(line).collect(), "No notes found.");
+        exposed(listed, exposure::by_notes(&run.assignment.session, &notes))
     }
 }
 
@@ -102,7 +103,13 @@ impl StoreTool for Write {
 
     async fn call(self, run: &Run<'_>, tx: &mut Tx) -> Answered {
         let scope = scope(run, self.scope.as_deref())?.unwrap_or(&run.agent.name);
-        let new = NewNote { scope, author: &run.agent.name, subject: self.subject.as_deref(), content: &self.content };
+        let new = NewNote {
+            scope,
+            author: &run.agent.name,
+            subject: self.subject.as_deref(),
+            content: &self.content,
+            exposure: run.exposure(),
+        };
         run.ledger().add_note(tx, &new).await?;
         done("Saved.")
     }

@@ -18,7 +18,7 @@ use super::run::Run;
 use crate::{
     ledger::Tx,
     ports::{Definition, ToolOutput, ToolSpec, store::StoreError},
-    records::{CallEffect, RequestError, ToolResult},
+    records::{CallEffect, Exposure, RequestError, ToolResult},
 };
 
 /// In the order in which models see them.
@@ -128,6 +128,10 @@ fn done(text: impl Into<String>) -> Answered {
 
 fn done_with(text: impl Into<String>, effect: CallEffect) -> Answered {
     Ok(ToolResult { effect: Some(effect), ..ToolOutput::ok(text).into() })
+}
+
+fn exposed(answered: Answered, exposure: Option<Exposure>) -> Answered {
+    Ok(ToolResult { exposure, ..answered? })
 }
 
 fn list_or(lines: Vec<String>, none: &str) -> Answered {

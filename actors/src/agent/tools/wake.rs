@@ -77,8 +77,13 @@ impl StoreTool for WakeMe {
                 "Nothing was set: a note holds {MAX_NOTE_BYTES} bytes, and a key {MAX_KEY_BYTES}."
             )));
         }
-        let new =
-            NewFollowUp { at, note: &note, key: Some(&*key).filter(|key| !key.is_empty()), hops: run.assignment.hops };
+        let new = NewFollowUp {
+            at,
+            note: &note,
+            key: Some(&*key).filter(|key| !key.is_empty()),
+            hops: run.assignment.hops,
+            origin: run.origin(),
+        };
         let event = run.ledger().add_follow_up(tx, &run.assignment.session, new).await?;
         done_with(
             format!("You will run again on {}. Do not wait for it.", seen_at(run, at)),

@@ -178,7 +178,7 @@ pub async fn send(needs: &Needs, delivery: &Delivery) -> Result<(), SinkError> {
 }
 
 fn event_of(delivery: &Delivery) -> NewEvent {
-    let Notification { agent, kind, key, session, text, is_json, hops, .. } = &delivery.notification;
+    let Notification { agent, kind, key, session, text, is_json, hops, origin, .. } = &delivery.notification;
     let structured = is_json.then(|| serde_json::from_str(text).ok()).flatten();
     let wrapped = || json!({"agent": agent, "key": key, "sessionId": session, "text": text::cut(text, 100_000)});
     NewEvent {
@@ -189,6 +189,7 @@ fn event_of(delivery: &Delivery) -> NewEvent {
         key: Some(format!("delivery:{}", delivery.id)),
         wakes: true,
         hops: hops + 1,
+        origin: origin.clone(),
         ..NewEvent::default()
     }
 }

@@ -7,8 +7,8 @@ use super::{DaemonError, DaemonState, Draft};
 use crate::{
     ledger::Tx,
     records::{
-        Event, EventShelf, EventState, Extraction, IncidentKey, Mode, Notification, NotificationKind, Outcome, Session,
-        Stage, Step,
+        Event, EventShelf, EventState, Extraction, IncidentKey, Mode, Notification, NotificationKind, Origin, Outcome,
+        Session, Stage, Step,
     },
     rules::{
         events,
@@ -106,6 +106,7 @@ impl DaemonState {
                         session: session.id,
                         digest,
                         at: ledger.now(),
+                        exposure: session.exposure.clone(),
                     });
                 }
             }
@@ -113,7 +114,7 @@ impl DaemonState {
         }
         ledger.end_incidents_shown_over(&mut draft.tx, agent, session, steps, &raising).await?;
         for incident in raising {
-            ledger.raise(&mut draft.tx, incident.during(session.id, leased.hops)).await?;
+            ledger.raise(&mut draft.tx, incident.during(session.id, leased.hops, steps)).await?;
         }
         Ok(())
     }
@@ -152,6 +153,7 @@ impl DaemonState {
             session: Some(session.id),
             is_json: agent.output.is_some(),
             hops: journal::leased(steps).hops,
+            origin: Origin::Session(session.exposure.clone()),
             ..Notification::new(&agent.name, NotificationKind::Result, result)
         };
         self.ledger().enqueue(tx, &agent.deliver_to, session.id, &notification).then(|| {

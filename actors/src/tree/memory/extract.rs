@@ -11,7 +11,7 @@ use crate::{
     ledger::{DailyBudgets, Ledger, NewNote, Tx},
     messages::admission::ASK_AGAIN,
     ports::{Message, Request},
-    records::{Note, Reply},
+    records::{Exposure, Note, Reply},
     rules::{breaker::Gate, budget, fairness::Urgency},
     util::text,
 };
@@ -66,6 +66,9 @@ pub(super) async fn run(needs: &Needs, name: &str) -> Fallible<()> {
         if known.len() == MAX_KNOWN {
             known = needs.requests.search_notes(&[name], &runs, MAX_KNOWN).await?;
         }
+        let exposure = pending.iter().find_map(|run| run.exposure.as_ref());
+        // Or else one exposed note would expose all that are ever drawn out after it.
+        known.retain(|note| exposure.is_some() || note.exposure.is_none());
         let numbered = known.iter().enumerate().map(|(n, note)| {
             format!("{n}. {}: {}\n", note.subject.as_deref().unwrap_or("-"), text::line(&note.content, 300))
         });
@@ -73,7 +76,7 @@ pub(super) async fn run(needs: &Needs, name: &str) -> Fallible<()> {
         let not_json = || format!("the reply was not the JSON asked for: {}", text::line(&reply.text, 100));
         let facts = facts(&reply.text).ok_or_else(not_json)?;
         ledger.check_room_for_notes(name).await?;
-        let mut tx = merge(ledger, name, &known, facts);
+        let mut tx = merge(ledger, name, &known, facts, exposure);
         for run in &pending {
             tx.unchanged(run).delete(run);
         }
@@ -82,7 +85,7 @@ pub(super) async fn run(needs: &Needs, name: &str) -> Fallible<()> {
     Ok(())
 }
 
-fn merge(ledger: &Ledger, agent: &str, known: &[Note], facts: Vec<Fact>) -> Tx {
+fn merge(ledger: &Ledger, agent: &str, known: &[Note], facts: Vec<Fact>, exposure: Option<&Exposure>) -> Tx {
     let plain = |subject: &str, content: &str| {
         format!("{subject} {content}").to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
     };
@@ -91,7 +94,7 @@ fn merge(ledger: &Ledger, agent: &str, known: &[Note], facts: Vec<Fact>) -> Tx {
     let mut tx = Tx::default();
     let mut replaced = BTreeSet::new();
     for fact in facts.into_iter().take(MAX_FACTS).filter(|fact| seen.insert(plain(&fact.subject, &fact.fact))) {
-        let new = NewNote { scope: agent, author: AUTHOR, subject: Some(&fact.subject), content: &fact.fact };
+        let new = NewNote { scope: agent, author: AUTHOR, subject: Some(&fact.subject), content: &fact.fact, exposure };
         if let Ok(note) = ledger.draft_note(&new) {
             tx.add_note(&note);
             replaced.extend(fact.replaces);

@@ -35,6 +35,7 @@ async fn take_in(needs: &Needs, file: &MemoryFile) -> Result<(), Box<dyn std::er
                 author: "MEMORY.md",
                 subject: Some(&subject),
                 content,
+                exposure: None,
             })?);
         }
     }

@@ -1,6 +1,7 @@
 name: disk-watch
 description: Costs nothing until the disk is more than 90% full
 type: daemon
+workdir: work/disk-watch
 model: script/scripts/disk-watch.yaml
 system_prompt: You warn of a disk that is filling up.
 schedule:

@@ -1,6 +1,7 @@
 name: monitor
 description: Looks at this machine's disk and load, and keeps a note of them
 type: daemon
+workdir: work/monitor
 model: script/scripts/monitor.yaml
 system_prompt: You watch over one machine. Be brief.
 schedule:

@@ -10,5 +10,6 @@ sources:
     expect_every: 14d
 # Entries wait for the slot, and a morning without any costs nothing.
 schedule: {cron: "0 7 * * *", max_events_per_cycle: 100}
+workdir: work/briefing
 tools: {allow: [inbox_get]}
 deliver: {to: [me]}

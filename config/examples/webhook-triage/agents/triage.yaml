@@ -6,6 +6,9 @@ system_prompt: |
   You triage GitHub issues. Label each as bug, feature or question.
   If one reports an outage, data loss or a security hole, also send an event to the agent `escalation`.
 schedule: {interval: off}
+workdir: work/triage
+env: {GH_REPO: OWNER/NAME}
+sandbox: {network: [api.github.com]}
 tools:
   allow: [send_event]
   ask: [close_issue]

@@ -7,6 +7,7 @@ schedule:
   cron: "0 9 * * 1-5"
   catch_up: 4h
   prompt: Summarise the commits since your last report in at most five bullet points.
+workdir: {git: .}               # a clone, so that it sees only what is committed
 precheck:
   command: git rev-parse HEAD   # no new commit, no model call
   wake_on: change
