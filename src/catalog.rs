@@ -15,6 +15,9 @@ pub fn catalog() -> Catalog {
             Kind::new("slack", sinks::slack::read),
             Kind::new("discord", sinks::discord::read),
             Kind::new("ntfy", sinks::ntfy::read),
+            Kind::new("telegram", sinks::telegram::read),
+            Kind::new("mail", sinks::mail::read),
+            Kind::new("command", sinks::command::read),
         ],
         hooks: [
             Kind::new("github", hooks::github::read),

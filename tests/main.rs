@@ -18,6 +18,7 @@ mod manual;
 mod mcp;
 mod memory;
 mod models;
+mod people;
 mod replay;
 mod sandbox;
 mod secrets;

@@ -7,7 +7,7 @@ use crate::Section;
 
 #[derive(Default)]
 pub struct Catalog {
-    /// Chosen by a sink's `format`. The first is the default.
+    /// Chosen by a sink's `format`, or else by the key of its name. The first is the default.
     pub sinks: Vec<Kind>,
     /// Chosen by a hook's `verify`.
     pub hooks: Vec<Kind>,

@@ -14,14 +14,17 @@ mod schedule;
 mod secrets;
 mod settings;
 mod shaping;
+pub mod yaml;
 
 pub use agent::{
     budget::{Budget, Price},
     custom_tool::CustomTool,
     definition::{Agent, InboxRules, Limits, MemoryRules, Postcheck, Precheck, Profile, WakeOn, Worker},
+    mail::{MailRules, is_mail_address},
     network::{HostRule, Network},
     output::OutputSchema,
     permissions::{Decision, Offer, Permissions},
+    quiet::{QUIET_WORDS, is_quiet_reply},
     sandbox::{Enforcement, ResourceLimits, Sandbox},
     script::Script,
     source::SourceSettings,
@@ -49,7 +52,7 @@ pub use schedule::{
 };
 pub use secrets::{Mask, Secrets};
 pub use settings::{
-    connections::{HookSettings, McpServer, McpTransport},
+    connections::{HookSettings, McpServer, McpTransport, SinkSettings},
     server::{Retention, ServerSettings, Settings},
 };
 pub use shaping::{Fields, Grouping, Shaping};

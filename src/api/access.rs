@@ -11,7 +11,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use tickd_actors::Handle;
+use tickd_actors::{Handle, rules::links};
 use tickd_config::ServerSettings;
 
 use super::ApiError;
@@ -57,13 +57,20 @@ pub fn needs_no_token(path: &str, reading: bool, trusted: bool) -> bool {
 fn decide(access: &Access, server: &ServerSettings, peer: IpAddr, request: &Request) -> Result<(), ApiError> {
     let headers = request.headers();
     let path = request.uri().path();
+    // A link is its own proof, from wherever it is opened.
+    if path.starts_with(links::ROUTE) {
+        return Ok(());
+    }
     let authority = header(headers, "host").unwrap_or_default();
     let host_of =
         |authority: &str| authority.parse::<Authority>().map(|parsed| parsed.host().to_owned()).unwrap_or_default();
     let allowed = |authority: &str| {
+        let public = server.public_url.iter().filter_map(|url| url.split('/').nth(2));
         server
             .allowed_hosts
             .iter()
+            .map(String::as_str)
+            .chain(public)
             .any(|name| name.eq_ignore_ascii_case(authority) || name.eq_ignore_ascii_case(&host_of(authority)))
     };
     let forbidden = |what| {

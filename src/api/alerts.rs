@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tickd_actors::{
     Handle,
     ledger::{AlertFilter, ListedAlert, Page},
-    ports::sink_named,
+    ports::{Outgoing, sink_named},
     records::{
         Alert, AlertKind, Delivery, DeliveryStatus, Notification, NotificationKind, RequestError, Target, WORKSPACE,
     },
@@ -144,7 +144,7 @@ async fn test_sink(State(handle): Shared, Path(name): Path<String>) -> Answer<De
     let notification =
         Notification::new(WORKSPACE, NotificationKind::Test, format!("This is a test of the sink {name}."));
     let delivery = handle.ledger().new_delivery(Uuid::nil(), Target::Sink(name.clone()), notification);
-    let sent = sink.send(&delivery).await;
+    let sent = sink.send(&Outgoing::plain(&workspace, &delivery)).await;
     sent.map_err(|error| {
         let why = workspace.mask.text(&error.message);
         ApiError(StatusCode::BAD_GATEWAY, format!("`{name}` did not take the message: {why}"))

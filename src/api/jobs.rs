@@ -1,4 +1,4 @@
-//! Tasks, chat and approvals.
+//! Tasks and chat.
 
 use axum::{Json, extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
@@ -18,12 +18,11 @@ use super::{
 };
 
 pub fn routes() -> Routes {
-    let all = Routes::new()
+    Routes::new()
         .routes(routes!(create_task))
         .routes(routes!(list_tasks))
         .routes(routes!(get_task))
-        .routes(routes!(chat));
-    all.routes(routes!(list_approvals)).routes(routes!(decide_approval))
+        .routes(routes!(chat))
 }
 
 fn said(key: &str, text: String) -> Result<String, ApiError> {
@@ -96,6 +95,8 @@ struct Chat {
     message: String,
     /// An earlier chat to go on with.
     session_id: Option<String>,
+    /// For a new chat: a session, such as a tick, that it knows all about.
+    from_session_id: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -115,11 +116,14 @@ pub struct ChatReply {
 )]
 async fn chat(State(handle): Shared, Path(name): Path<String>, Body(chat): Body<Chat>) -> Answer<ChatReply> {
     let agent = extract::agent(&handle, &name)?;
-    let session = match &chat.session_id {
-        Some(id) => Some(extract::record::<Session>(&handle, "session", id).await?.id),
-        None => None,
+    let message = said("message", chat.message)?;
+    let find = async |id: &str| extract::record::<Session>(&handle, "session", id).await.map(|session| session.id);
+    let request = match (&chat.session_id, &chat.from_session_id) {
+        (None, None) => DaemonRequest::Chat { message, session: None },
+        (Some(id), None) => DaemonRequest::Chat { message, session: Some(find(id).await?) },
+        (None, Some(id)) => DaemonRequest::ChatFrom { message, from: find(id).await? },
+        (Some(_), Some(_)) => return Err(extract::invalid("`fromSessionId` begins a new chat; leave out `sessionId`")),
     };
-    let request = DaemonRequest::Chat { message: said("message", chat.message)?, session };
     let session_id = handle.requests().open(&agent.name, request).await?.session;
     match handle.ledger().outcome(session_id).await? {
         Outcome::Succeeded(reply) => Ok(Json(ChatReply { session_id, reply })),
@@ -128,51 +132,4 @@ async fn chat(State(handle): Shared, Path(name): Path<String>, Body(chat): Body<
             format!("session {session_id} ended with {}: {}", failure.reason, failure.error),
         )),
     }
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Approvals {
-    pub approvals: Vec<Approval>,
-    pub next_cursor: Option<String>,
-}
-
-impl Paged for Approvals {
-    type Item = Approval;
-
-    fn into_page(self) -> Page<Approval> {
-        Page { records: self.approvals, next: self.next_cursor }
-    }
-}
-
-/// List the calls that wait for a person
-#[utoipa::path(get, path = "/approvals", params(Paging), responses((status = 200, body = Approvals)))]
-async fn list_approvals(State(handle): Shared, Query(paging): Query<Paging>) -> Answer<Approvals> {
-    let page = handle.ledger().waiting_approvals(paging.or_first(100)?).await?;
-    let mask = &handle.workspace().mask;
-    let approvals = page.records.into_iter().map(|approval| approval.masked(mask)).collect();
-    Ok(Json(Approvals { approvals, next_cursor: page.next }))
-}
-
-#[derive(Deserialize, ToSchema)]
-struct Decision {
-    decision: Verdict,
-}
-
-/// Approve or deny a call
-#[utoipa::path(
-    post,
-    path = "/approvals/{id}",
-    params(("id" = String, Path)),
-    request_body = Decision,
-    responses((status = 200, body = Approval)),
-)]
-async fn decide_approval(
-    State(handle): Shared,
-    Path(id): Path<String>,
-    Body(body): Body<Decision>,
-) -> Answer<Approval> {
-    let waiting = extract::record(&handle, "waiting approval", &id).await?;
-    let decided = handle.ledger().decide(waiting, body.decision).await?;
-    Ok(Json(decided.masked(&handle.workspace().mask)))
 }

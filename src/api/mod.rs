@@ -3,11 +3,13 @@
 mod access;
 mod agents;
 mod alerts;
+mod approvals;
 mod backfill;
 mod extract;
 mod hooks;
 mod inbox;
 mod jobs;
+mod links;
 mod memory;
 mod observe;
 pub mod replies;
@@ -110,6 +112,7 @@ fn routes() -> Routes {
         alerts::routes,
         memory::routes,
         jobs::routes,
+        approvals::routes,
     ];
     parts.into_iter().fold(Routes::with_openapi(Document::openapi()), |all, part| all.merge(part()))
 }
@@ -140,6 +143,7 @@ pub fn router(handle: Handle, access: Option<Access>) -> Router {
     let describe = async |handle: Shared| Json(document(handle.workspace().settings.server.require_token));
     let router = Router::from(routes())
         .route("/openapi.json", get(describe))
+        .merge(links::routes())
         .with_state(handle.clone())
         .merge(crate::dashboard::routes())
         .fallback(async |uri: Uri| {

@@ -3,9 +3,10 @@
 pub use super::{
     agents::{AgentView, Agents, DaemonView, Daemons, TriggerReply},
     alerts::{AlertView, Alerts, DeliveryView},
+    approvals::Approvals,
     backfill::{BackfillPlan, BackfillView},
     inbox::{EventId, EventView, Events, Purged},
-    jobs::{Approvals, ChatReply, TaskId},
+    jobs::{ChatReply, TaskId},
     memory::Notes,
     observe::{Overview, StreamEvent},
     sessions::{Recording, Sessions, Transcript},

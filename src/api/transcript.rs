@@ -3,6 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tickd_actors::records::{Attachment, Call, Entry, Printout, Stage, Step, Usage, short_id};
+use tickd_actors::{
+    records::{Ruling, Verdict},
+    rules::approvals,
+};
 use utoipa::ToSchema;
 
 use super::views::Time;
@@ -70,6 +74,9 @@ pub struct Message {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     pub partial: bool,
+    /// Who decided a call that waited, and where.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ruling: Option<Ruling>,
 }
 
 /// A journal as a transcript.
@@ -95,6 +102,7 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
             usage: None,
             attachments: Vec::new(),
             partial: false,
+            ruling: None,
         };
         let shown = |call: &Call| ToolCall {
             id: call.id.clone(),
@@ -172,9 +180,17 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
             }
             Entry::Lost => plain(Speaker::Note, "This step was damaged in the store, and has been set aside."),
             Entry::Cloned { commit } => {
-                plain(Speaker::Note, &format!("It works in a clone of its own, from {commit}."))
+                let kept = format!("If it does not succeed, that is kept in .tickd/kept/*/{}/work.", step.session);
+                plain(Speaker::Note, &format!("It works in a clone of its own, from {commit}. {kept}"))
             }
             Entry::Published { report } => plain(Speaker::Note, report),
+            Entry::Answered { ruling: Some(ruling), refusal, .. } => {
+                let verdict = if refusal.is_none() { Verdict::Approve } else { Verdict::Deny };
+                Message {
+                    ruling: Some((**ruling).clone()),
+                    ..plain(Speaker::Note, &approvals::in_words(verdict, ruling))
+                }
+            }
             Entry::Exposed(_) | Entry::Leased { .. } | Entry::Calling { .. } | Entry::Answered { .. } => continue,
         };
         all.push(message);

@@ -289,11 +289,27 @@ pub enum Operate {
         action: Option<MemoryAction>,
     },
     /// Let a waiting call run; with no id, list those that wait
-    #[command(after_help = "Example:\n  tickd approve 019b5c1e3fa2")]
-    Approve { id: Option<String> },
+    #[command(after_help = "Examples:\n  tickd approve 019b5c1e3fa2\n  tickd approve 019b5c1e3fa2 --edit")]
+    Approve {
+        id: Option<String>,
+        /// Change its arguments first, in $VISUAL or $EDITOR
+        #[arg(long, requires = "id")]
+        edit: bool,
+    },
     /// Refuse a waiting call
-    #[command(after_help = "Example:\n  tickd deny 019b5c1e3fa2")]
-    Deny { id: String },
+    #[command(after_help = "Example:\n  tickd deny 019b5c1e3fa2 'Not before Monday'")]
+    Deny {
+        id: String,
+        /// The model is told this
+        reason: Vec<String>,
+    },
+    /// Answer an agent's question
+    #[command(after_help = "Example:\n  tickd answer 019b5c1e3fa2 'The blue one'")]
+    Answer {
+        id: String,
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
     /// Ask an agent something, and print its answer
     #[command(after_help = "Examples:\n  tickd ask monitor 'How full is the disk?'\n  tickd ask monitor --session \
                       019b5c1e3fa2 'And yesterday?'")]
@@ -304,6 +320,9 @@ pub enum Operate {
         /// Go on with this chat
         #[arg(long, conflicts_with = "task")]
         session: Option<String>,
+        /// Begin a chat that knows this session, or this agent's last tick
+        #[arg(long, value_name = "SESSION", conflicts_with_all = ["task", "session"])]
+        from: Option<String>,
         /// Run it as a task instead of a chat
         #[arg(long)]
         task: bool,

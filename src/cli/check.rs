@@ -13,7 +13,7 @@ use super::{
     forecast::{Month, forecast},
     leaks,
     live::{self, Probe},
-    render,
+    people, render,
 };
 use crate::{
     api::replies::{AgentView, Sessions},
@@ -32,6 +32,7 @@ pub fn model_advice(workspace: &Workspace) -> Vec<Problem> {
 fn advice(workspace: &Workspace) -> Vec<Problem> {
     let mut found = sandbox::problems(workspace);
     found.extend(leaks::warnings(workspace));
+    found.extend(people::warnings(workspace));
     found.extend(model_advice(workspace));
     found.extend(workspace.schedule_advice(Timestamp::now()));
     for (entry, agent) in workspace.entries.values().filter_map(|entry| Some((entry, entry.agent.as_ref()?))) {

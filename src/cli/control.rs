@@ -9,7 +9,7 @@ use tickd_actors::{
 };
 
 use super::{
-    Exit, Global, Invocation, Running,
+    Exit, Global, Invocation, Running, approvals,
     args::{AlertsAction, InboxAction, Operate},
     backfill,
     client::{Client, route},
@@ -97,19 +97,27 @@ async fn dispatch(global: &Global, client: &Client, command: Operate) -> Exit {
             lists::alerts(global, &client.list::<Alerts>(&["alerts"], &query, page.limit as usize).await?)
         }
         Operate::Memory { agent, limit, action } => memory::memory(global, client, agent, limit as usize, action).await,
-        Operate::Approve { id: None } => {
-            lists::approvals(global, &client.list::<Approvals>(&["approvals"], &[], 1000).await?)
+        Operate::Approve { id: None, .. } => approvals::list(global, client).await,
+        Operate::Approve { id: Some(id), edit: true } => approvals::edit(global, client, &id).await,
+        Operate::Approve { id: Some(id), .. } => {
+            approvals::decide(global, client, &id, json!({"decision": Verdict::Approve})).await
         }
-        Operate::Approve { id: Some(id) } => decide(global, client, &id, Verdict::Approve).await,
-        Operate::Deny { id } => decide(global, client, &id, Verdict::Deny).await,
+        Operate::Deny { id, reason } => {
+            approvals::decide(global, client, &id, json!({"decision": Verdict::Deny, "reason": reason.join(" ")})).await
+        }
+        Operate::Answer { id, text } => approvals::decide(global, client, &id, json!({"answer": text.join(" ")})).await,
         Operate::Ask { agent, message, task: true, .. } => {
             let events = if global.verbose { Some(client.events().await?) } else { None };
             let input = json!({"input": message.join(" ")});
             let task: TaskId = client.post(&route(&["agents", &agent, "tasks"], &[]), Some(input)).await?;
             Ok(watch::conclude(global, &watch::until_ended(client, task.task_id, events).await?))
         }
-        Operate::Ask { agent, message, session, .. } => {
-            let turn = json!({"message": message.join(" "), "sessionId": session});
+        Operate::Ask { agent, message, session, from, .. } => {
+            let from = match from {
+                Some(what) => Some(session_id(client, &what, Tick::Last).await?),
+                None => None,
+            };
+            let turn = json!({"message": message.join(" "), "sessionId": session, "fromSessionId": from});
             let answer: ChatReply = client.post(&route(&["agents", &agent, "chat"], &[]), Some(turn)).await?;
             let agent: AgentView = client.get(&route(&["agents", &agent], &[])).await?;
             eprintln!("session {}{}", short_id(answer.session_id), if agent.scripted { " (scripted)" } else { "" });
@@ -149,15 +157,6 @@ async fn act_on_inbox(global: &Global, client: &Client, agent: &str, action: Inb
             done(global, &reply, &format!("Removed {} dead event(s).", reply.purged))
         }
     }
-}
-
-async fn decide(global: &Global, client: &Client, id: &str, verdict: Verdict) -> Exit {
-    let approval: Approval = client.post(&route(&["approvals", id], &[]), Some(json!({"decision": verdict}))).await?;
-    let verb = match verdict {
-        Verdict::Approve => "Approved",
-        Verdict::Deny => "Denied",
-    };
-    done(global, &approval, &format!("{verb}: {} {}", approval.tool, approval.arguments))
 }
 
 pub async fn trigger(global: &Global, client: &Client, agent: &str, input: Option<String>, wait: bool) -> Exit {

@@ -20,8 +20,11 @@ fn leak(workspace: &Workspace, agent: &Agent) -> Option<String> {
         tools.any(|(tool, decision)| decision == Decision::Allow && !agent.tick.tools.asks_if_exposed(tool, group))
     };
     let ways_out = Vec::from_iter(["shell", "web"].into_iter().filter(is_unasked));
-    if ways_out.is_empty() || agent.sandbox.network != Network::Open {
+    if agent.sandbox.network != Network::Open {
         return None;
+    }
+    if ways_out.is_empty() {
+        return leak_through_a_check(workspace, agent);
     }
     let has_secret =
         !agent.credentials.is_empty() || agent.custom_tools.values().any(|tool| !tool.credentials.is_empty());
@@ -35,6 +38,20 @@ fn leak(workspace: &Workspace, agent: &Agent) -> Option<String> {
          out; add `tools: {{ask_if_exposed: [{}]}}`, or list its hosts with `sandbox: {{network: [HOST]}}`",
         ways_out.join(", ")
     ))
+}
+
+/// A check such as `make test` runs whatever the agent has written, and nobody is asked.
+fn leak_through_a_check(workspace: &Workspace, agent: &Agent) -> Option<String> {
+    let writes_unasked = |(tool, group): &(&str, &str)| {
+        let is_allowed = workspace.tools_of(agent, group).any(|found| found == (*tool, Decision::Allow));
+        is_allowed && !agent.tick.tools.asks_if_exposed(tool, group)
+    };
+    let has_check = agent.precheck.is_some() || agent.postcheck.is_some();
+    (has_check && [("write_file", "files"), ("edit_file", "edit")].iter().any(writes_unasked)).then(|| {
+        "it reads outside text, and writes files that its check may run with any host in reach; list its hosts with \
+         `sandbox: {network: [HOST]}`"
+            .into()
+    })
 }
 
 /// By themselves, or from another agent that does.

@@ -1,4 +1,4 @@
-//! How sessions, events, alerts and approvals are shown.
+//! How sessions, events, sources and alerts are shown.
 
 use tickd_actors::records::{AlertKind, Approval, Exposure, Mode, Trigger, short_id};
 
@@ -117,21 +117,6 @@ pub fn alerts(global: &Global, alerts: &[AlertView]) -> Exit {
             brief(&alert.key, 24),
             deliveries(&alert.deliveries),
             brief(&alert.message, 160),
-        ]
-    })
-}
-
-/// The arguments are shown whole: a person must see all of what they approve.
-pub fn approvals(global: &Global, approvals: &[Approval]) -> Exit {
-    list(global, "approvals", approvals, &["ID", "AGENT", "EXPIRES", "TOOL", "ARGUMENTS"], |approval| {
-        let chain =
-            approval.exposure.iter().flat_map(Exposure::lines).map(|link| format!("\nexposed: {}", text(&link)));
-        vec![
-            short_id(approval.id),
-            text(&approval.agent),
-            relative(Time(approval.expires_at)),
-            text(&approval.tool),
-            render::plain(&approval.arguments) + &String::from_iter(chain),
         ]
     })
 }

@@ -8,6 +8,7 @@ macro_rules! say {
     }};
 }
 
+mod approvals;
 mod args;
 mod backfill;
 mod check;
@@ -21,6 +22,7 @@ mod live;
 mod memory;
 mod next;
 mod output;
+mod people;
 mod render;
 mod replay;
 mod send;

@@ -8,10 +8,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tickd_actors::{records::Usage, util};
 
-use crate::{
-    api::replies::{Message, SessionView, Spend, Time},
-    logging::{json_escape, spelt_out},
-};
+use tickd_actors::util::text::{json_escape, spelt_out};
+
+use crate::api::replies::{Message, SessionView, Spend, Time};
 
 static COLOUR: LazyLock<bool> =
     LazyLock::new(|| std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none());

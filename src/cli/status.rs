@@ -40,7 +40,7 @@ pub async fn status(global: &Global, client: &Client, name: Option<String>) -> E
     }
     if !waiting.is_empty() {
         say!("\nWaiting for approval:");
-        lists::approvals(global, &waiting)?;
+        waiting.iter().for_each(|approval| say!("{}", super::approvals::shown(approval)));
     }
     Ok(true)
 }

@@ -9,6 +9,7 @@ use std::{
 
 use rustix::fs::FileType;
 use serde_json::{Map, Value};
+use tickd_actors::util::text::{json_escape, spelt_out};
 use tickd_config::Mask;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
@@ -36,26 +37,6 @@ pub fn mask() -> Mask {
 
 pub fn masked(text: &str) -> String {
     mask().text(text).into()
-}
-
-/// With `spell` in place of each character that could control a terminal or reorder its text.
-pub fn spelt_out(raw: &str, spell: fn(char) -> String) -> String {
-    let is_unsafe = |c: char| {
-        c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    let mut text = String::with_capacity(raw.len());
-    for c in raw.chars() {
-        if is_unsafe(c) {
-            text += &spell(c);
-        } else {
-            text.push(c);
-        }
-    }
-    text
-}
-
-pub fn json_escape(c: char) -> String {
-    format!("\\u{:04x}", u32::from(c))
 }
 
 /// The subscriber writes each line whole, so no secret is split between two writes.

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tickd_actors::ports::{Code, sources_of};
+use tickd_actors::ports::{Code, sink_named, sources_of};
 use tickd_config::{McpTransport, Problem, Sandbox, Severity, Workspace};
 
 use super::{
@@ -151,8 +151,8 @@ fn crowded<'a>(root: &Path, files: impl Iterator<Item = &'a PathBuf>) -> Vec<Pat
     crowded
 }
 
-/// The programs and scripts that custom tools, sources and MCP servers run. Whoever could rewrite one would get its
-/// secrets, and an MCP server runs outside the sandbox.
+/// The programs and scripts that custom tools, sources, sinks and MCP servers run. Whoever could rewrite one would get
+/// its secrets, and the last two run outside the sandbox.
 fn tools_code(workspace: &Workspace) -> impl Iterator<Item = Code> {
     let tools = workspace.agents().flat_map(|agent| agent.custom_tools.values());
     let custom = tools.map(|tool| Code::new(tool.code.clone(), &tool.fixed_words()));
@@ -162,7 +162,8 @@ fn tools_code(workspace: &Workspace) -> impl Iterator<Item = Code> {
     });
     let sources =
         workspace.agents().flat_map(|agent| sources_of(agent, workspace)).filter_map(|source| source.port.command());
-    custom.chain(servers).chain(sources.map(|command| command.code.clone()))
+    let sinks = workspace.settings.sinks.keys().filter_map(|name| sink_named(workspace, name)?.command());
+    custom.chain(servers).chain(sources.chain(sinks).map(|command| command.code.clone()))
 }
 
 #[cfg(test)]

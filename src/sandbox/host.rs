@@ -93,6 +93,9 @@ impl LocalHost {
 
     async fn make_workdir(&self, context: &CallContext, has_begun: bool) -> io::Result<Option<String>> {
         let Some(Workdir::Git { from, .. }) = &context.agent.workdir else {
+            if has_begun {
+                return Err(io::Error::other("it began in a clone, which its file no longer asks for"));
+            }
             let folder = Self::locate_workdir(context).await?;
             return tokio::fs::create_dir_all(&folder)
                 .await

@@ -28,6 +28,7 @@ mod relays;
 mod running;
 mod scratch;
 mod supervise;
+mod unconfined;
 mod workdir;
 
 pub use availability::{Level, level, problems, refusal};
@@ -35,3 +36,4 @@ pub use environment::environment;
 pub use host::LocalHost;
 pub use layout::Private;
 pub use running::Pipes;
+pub use unconfined::run_unconfined;

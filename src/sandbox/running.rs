@@ -61,6 +61,7 @@ pub async fn serve(
 ) -> io::Result<Pipes> {
     let root = workspace.root.clone();
     let mut folder = None;
+    let most_temp = sandbox.as_ref().and_then(|sandbox| sandbox.limits.temp);
     let Started { mut child, orders, fittings } = match sandbox {
         None => blocking(move || launch::unconfined(&spec, &root)).await?,
         Some(sandbox) => {
@@ -80,6 +81,15 @@ pub async fn serve(
         return Err(io::Error::other("it has no pipes"));
     };
     tokio::spawn(async move {
+        if let Some(Locked { scratch, .. }) = &folder {
+            tokio::select! {
+                _ = child.wait() => {}
+                () = limits::until_temp_is_over(scratch, most_temp) => {
+                    tracing::warn!("an MCP server is ended, because it has passed its `sandbox.limits.temp`");
+                    let _ = child.start_kill();
+                }
+            }
+        }
         let _ = child.wait().await;
         tokio::task::spawn_blocking(|| drop((fittings, folder)));
     });

@@ -1,12 +1,14 @@
 //! Where an agent's commands start.
 
 use std::{
+    collections::BTreeMap,
     io,
+    ops::Bound,
     path::{Path, PathBuf},
 };
 
 use tickd_actors::ports::Code;
-use tickd_config::{PROTECTED, Problem, Workdir, Workspace};
+use tickd_config::{Enforcement, PROTECTED, Problem, Workdir, Workspace};
 
 use super::{code::code_in, paths::real_path};
 
@@ -63,11 +65,36 @@ pub fn locate(workspace: &Workspace, workdir: &Workdir) -> io::Result<PathBuf> {
 }
 
 pub fn problems(workspace: &Workspace) -> Vec<Problem> {
-    let problems = workspace.entries.values().filter_map(|entry| {
-        let error = locate(workspace, entry.agent.as_ref()?.workdir.as_ref()?).err()?;
-        Some(Problem { key: Some("workdir".into()), ..Problem::error(&entry.file, error.to_string()) })
-    });
-    problems.collect()
+    let mut problems = Vec::new();
+    let mut folders = BTreeMap::new();
+    for (entry, agent) in workspace.entries.values().filter_map(|entry| Some((entry, entry.agent.as_ref()?))) {
+        let Some(workdir) = &agent.workdir else { continue };
+        match locate(workspace, workdir) {
+            Err(error) => problems.push(Problem::error(&entry.file, error.to_string())),
+            Ok(_) if agent.sandbox.enforcement == Enforcement::Off => {
+                problems.push(Problem::warning(
+                    &entry.file,
+                    "hides nothing from commands while `sandbox.enabled` is false",
+                ));
+            }
+            Ok(real) if matches!(workdir, Workdir::Folder(_)) => drop(folders.insert(real, &entry.file)),
+            Ok(_) => {}
+        }
+    }
+    let home = real(workspace, "~").unwrap_or(workspace.root.clone());
+    for (folder, file) in &folders {
+        let next = folders.range::<Path, _>((Bound::Excluded(folder.as_path()), Bound::Unbounded)).next();
+        let held = match next.filter(|(other, _)| other.starts_with(folder)) {
+            _ if home.starts_with(folder) || workspace.root.starts_with(folder) => "your home or the workspace".into(),
+            Some((_, other)) => format!("the folder of {other}"),
+            None => continue,
+        };
+        problems.push(Problem::warning(
+            file,
+            format!("holds {held}, which this agent can then reach; choose another folder"),
+        ));
+    }
+    problems.into_iter().map(|problem| Problem { key: Some("workdir".into()), ..problem }).collect()
 }
 
 /// For a command that starts in a `workdir`: the words that name its code in the workspace are made whole paths.

@@ -2,20 +2,21 @@
 
 use reqwest::RequestBuilder;
 use serde_json::json;
-use tickd_actors::{ports::Sink, records::Delivery};
+use tickd_actors::ports::{Outgoing, Sink};
 use tickd_config::Section;
 
-use super::webhook::Webhook;
+use super::webhook::{Format, Webhook};
 
-const TEXT_LIMIT: usize = 256 << 10;
+const FORMAT: Format = Format { text_limit: 256 << 10, renders_markdown: false, compose };
 
 pub fn read(s: &mut Section<'_>) -> Option<Box<dyn Sink>> {
-    Some(Box::new(Webhook::read(s, TEXT_LIMIT, compose)))
+    Some(Box::new(Webhook::read(s, FORMAT)))
 }
 
-fn compose(post: RequestBuilder, delivery: &Delivery) -> RequestBuilder {
+fn compose(post: RequestBuilder, outgoing: &Outgoing<'_>) -> RequestBuilder {
+    let delivery = outgoing.delivery;
     let notification = &delivery.notification;
-    post.json(&json!({
+    let mut fields = json!({
         "id": delivery.id,
         "type": notification.kind,
         "agent": notification.agent,
@@ -25,5 +26,9 @@ fn compose(post: RequestBuilder, delivery: &Delivery) -> RequestBuilder {
         "part": delivery.part.number,
         "parts": delivery.part.of,
         "at": delivery.created_at,
-    }))
+    });
+    if let Some(link) = &outgoing.link {
+        fields["url"] = link.as_str().into();
+    }
+    post.json(&fields)
 }

@@ -2,27 +2,29 @@
 
 use async_trait::async_trait;
 use reqwest::{RequestBuilder, Url};
-use tickd_actors::{
-    ports::{Sink, SinkError},
-    records::{Delivery, Part, WORKSPACE},
-    util::text,
-};
+use tickd_actors::ports::{Outgoing, Sink, SinkError};
 use tickd_config::{Section, url};
 
 use crate::net;
 
 /// Gives a post its body.
-type Compose = fn(RequestBuilder, &Delivery) -> RequestBuilder;
+type Compose = fn(RequestBuilder, &Outgoing<'_>) -> RequestBuilder;
+
+pub struct Format {
+    pub text_limit: usize,
+    pub renders_markdown: bool,
+    pub compose: Compose,
+}
 
 pub struct Webhook {
     /// Or why there is none.
     url: Result<String, String>,
-    text_limit: usize,
-    compose: Compose,
+    token: Option<Result<String, String>>,
+    format: Format,
 }
 
 impl Webhook {
-    pub fn read(s: &mut Section<'_>, text_limit: usize, compose: Compose) -> Self {
+    pub fn read(s: &mut Section<'_>, format: Format) -> Self {
         if s.value("url").is_some() == s.value("url_env").is_some() {
             s.error("url", "a sink takes either `url` or `url_env`; set exactly one");
         }
@@ -35,25 +37,32 @@ impl Webhook {
         if let Ok(url) = &url {
             s.mask(url);
         }
-        Self { url, text_limit, compose }
+        Self { url, token: secret(s, "token_env"), format }
     }
 }
 
 #[async_trait]
 impl Sink for Webhook {
     fn text_limit(&self) -> usize {
-        self.text_limit
+        self.format.text_limit
+    }
+
+    fn renders_markdown(&self) -> bool {
+        self.format.renders_markdown
     }
 
     fn missing(&self) -> Option<&str> {
-        self.url.as_ref().err().map(String::as_str)
+        [&self.url].into_iter().chain(&self.token).find_map(|value| value.as_ref().err()).map(String::as_str)
     }
 
-    async fn send(&self, delivery: &Delivery) -> Result<(), SinkError> {
+    async fn send(&self, outgoing: &Outgoing<'_>) -> Result<Option<String>, SinkError> {
         let url = self.url.as_ref().map_err(SinkError::passing)?;
-        let id = delivery.id.to_string();
-        let post = net::client().post(url).header("idempotency-key", &id).header("webhook-id", &id);
-        net::call((self.compose)(post, delivery)).await.map(drop)
+        let id = outgoing.delivery.id.to_string();
+        let mut post = net::client().post(url).header("idempotency-key", &id).header("webhook-id", &id);
+        if let Some(token) = &self.token {
+            post = post.bearer_auth(token.as_ref().map_err(SinkError::passing)?);
+        }
+        net::call((self.format.compose)(post, outgoing)).await.map(|_| None)
     }
 
     /// Asks for the head of the host's front page. Any answer shows that it is there.
@@ -64,16 +73,8 @@ impl Sink for Webhook {
     }
 }
 
-/// For a person: a line that says who speaks and why, then the text.
-pub fn with_title(delivery: &Delivery) -> String {
-    let notification = &delivery.notification;
-    let who = if notification.agent == WORKSPACE { "tickd" } else { &notification.agent };
-    let mut title = format!("{who}: {}", notification.kind);
-    if let Some(key) = &notification.key {
-        title += &format!(" [{}]", text::line(key, 60));
-    }
-    if let Part { number, of: of @ 2.. } = delivery.part {
-        title += &format!(" ({number}/{of})");
-    }
-    format!("{title}\n{}", notification.text)
+/// The variable that `key` names: its value, or else what is missing.
+pub fn secret(s: &mut Section<'_>, key: &'static str) -> Option<Result<String, String>> {
+    let variable = s.text(key)?;
+    Some(s.secret(key).ok_or(format!("{variable} is not set")))
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tickd_actors::ports::{Batch, Command, CommandExit, Intake, Item, Output, Reject, Source};
 use tickd_config::Section;
 
-use super::shared::{Backlog, read_command};
+use super::shared::Backlog;
 
 const MAX_ITEMS: usize = 50_000;
 
@@ -17,7 +17,7 @@ struct Poller {
 }
 
 pub fn read(s: &mut Section<'_>) -> Option<Box<dyn Source>> {
-    Some(Box::new(Poller { backlog: Backlog::read(s, Backlog::All), command: read_command(s, "command")? }))
+    Some(Box::new(Poller { backlog: Backlog::read(s, Backlog::All), command: Command::read(s, "command")? }))
 }
 
 #[async_trait]

@@ -77,6 +77,27 @@ async fn a_model_that_obeys_a_hostile_mail_gets_nothing_out() {
 }
 
 #[tokio::test]
+async fn check_warns_of_a_folder_or_a_check_that_contains_nothing() {
+    let mock = Mock::script(Vec::new()).await;
+    let site = Site::new(&mock);
+    site.agent("outer", "workdir: data").agent("inner", "workdir: data/b").agent("home", "workdir: '~'");
+    site.agent("open", "workdir: open\nsandbox: {enabled: false}");
+    site.agent("builds", "tools: {allow: [files, web], ask_if_exposed: [web]}\npostcheck: {command: make test}");
+    let said = site.run(&["check"]).await.out;
+    for (file, words) in [
+        ("outer", "folder of agents/inner.yaml"),
+        ("home", "your home"),
+        ("open", "hides nothing"),
+        ("builds", "its check may run"),
+    ] {
+        assert!(
+            said.lines().any(|line| line.contains(&format!(": agents/{file}.yaml")) && line.contains(words)),
+            "{file}: {said}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn check_warns_of_an_agent_that_text_could_turn_and_its_lines_mend_that() {
     let mock = Mock::script(Vec::new()).await;
     let site = Site::new(&mock);

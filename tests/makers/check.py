@@ -8,6 +8,7 @@ import typing
 from pathlib import Path
 
 import anthropic
+import chats
 import dotenv
 import openai
 import stripe
@@ -89,6 +90,8 @@ if sys.argv[1] == "dotenv":
     print(json.dumps(dotenv.dotenv_values(".env")))
 elif sys.argv[1] == "stripe":
     print(stripe.WebhookSignature.generate_signature_header(sys.argv[2], sys.argv[3]))
+elif sys.argv[1] in ("telegram", "slack"):
+    getattr(chats, f"check_{sys.argv[1]}")(sys.argv[2], json.loads(Path("requests.json").read_text()))
 else:
     request_type, send = FORMATS[sys.argv[1]]
     for request in json.loads(Path("requests.json").read_text()):

@@ -9,7 +9,7 @@ use crate::support::mock::{bash, say};
 pub async fn python(site: &Site, arguments: &[&str]) -> String {
     let program = std::env::var("TICKD_TEST_PYTHON").expect("TICKD_TEST_PYTHON is not set");
     let mut command = Command::new(program);
-    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/makers/check.py")).args(arguments);
+    command.arg("-B").arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/makers/check.py")).args(arguments);
     let output = command.current_dir(&site.root).env_clear().output().await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()

@@ -5,6 +5,7 @@ pub mod disk;
 pub mod dovecot;
 pub mod load;
 pub mod media;
+pub mod messenger;
 pub mod mock;
 pub mod outside;
 pub mod postgres;

@@ -269,7 +269,7 @@ impl Sink for Outside {
         256 << 10
     }
 
-    async fn send(&self, delivery: &Delivery) -> Result<(), SinkError> {
+    async fn send(&self, Outgoing { delivery, .. }: &Outgoing<'_>) -> Result<Option<String>, SinkError> {
         self.facts().sink_attempts += 1;
         if self.facts().sink_down {
             return Err(SinkError::passing("HTTP 503"));
@@ -277,8 +277,8 @@ impl Sink for Outside {
         if self.facts().sink_refuses == Some(&delivery.notification.agent) {
             return Err(SinkError::passing("HTTP 403"));
         }
-        self.facts().sent.push(delivery.clone());
-        Ok(())
+        self.facts().sent.push((*delivery).clone());
+        Ok(None)
     }
 
     async fn reach(&self) -> Result<String, String> {

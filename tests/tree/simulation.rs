@@ -4,6 +4,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use tickd_actors::rules::approvals::Choice;
 use tickd_actors::{
     ledger::Paging,
     ports::Clock,
@@ -129,7 +130,10 @@ impl Trial {
                     if verdict == Verdict::Approve {
                         self.approved.insert(approval.session_id);
                     }
-                    let _ = handle.ledger().decide(approval, verdict).await;
+                    let _ = handle
+                        .ledger()
+                        .decide(approval, Choice::from_word(verdict.word()).unwrap(), Default::default())
+                        .await;
                 }
             }
         }

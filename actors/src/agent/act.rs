@@ -16,7 +16,7 @@ use crate::{
     ledger::Tx,
     ports::{Effect, Interrupt, Tool, ToolOutput},
     records::{Call, CallEffect, Entry, Holder, Mode, Stage, ToolResult},
-    rules::{checks, exposure, grammar::CallState},
+    rules::{checks, exposure, grammar::CallState, journal},
     util::text,
 };
 
@@ -49,6 +49,8 @@ impl Hands for Live<'_> {
             }
             CallState::Fresh | CallState::Approved | CallState::Delegated { .. } => {}
         }
+        let edited = journal::ruling(&run.steps).and_then(|ruling| ruling.arguments.as_ref());
+        let call = &edited.map_or(call.clone(), |edited| Call { arguments: edited.to_string(), ..call.clone() });
         let Admitted { tool, arguments } = match admit(call, tools, &run.steps) {
             Ok(admitted) => admitted,
             Err(refused) if matches!(state, CallState::Delegated { .. }) => {
@@ -57,8 +59,8 @@ impl Hands for Live<'_> {
             Err(refused) => return run.answer(*refused).await,
         };
         if tool.needs_approval(&run.steps) && state == CallState::Fresh {
-            return match tool.vet(&run.assignment.context, &arguments).await {
-                Ok(()) => run.ask_for_approval(call, arguments).await,
+            return match tool.vet(run, &arguments).await {
+                Ok(preview) => run.ask_for_approval(tool.spec(), arguments, preview).await,
                 Err(objection) => run.answer(refused_call(objection.text, objection.denial)).await,
             };
         }
@@ -122,6 +124,9 @@ impl Run<'_> {
     /// False if a record in `with` has changed meanwhile. The call then still has no result.
     pub(super) async fn try_answer(&mut self, mut result: ToolResult, with: Tx) -> Result<bool, Interrupt> {
         let workspace = self.ledger().workspace();
+        if let Some(edited) = journal::ruling(&self.steps).and_then(|ruling| ruling.arguments.as_ref()) {
+            result.output = format!("A person changed the arguments to {edited}\n\n{}", result.output);
+        }
         // Masked before it is cut, so that a cut cannot leave half a secret.
         let masked = workspace.mask.text(&result.output);
         result.own_marker &= masked == result.output;

@@ -8,51 +8,78 @@ use uuid::Uuid;
 use super::{Supervisor, run::Run};
 use crate::{
     ledger::Tx,
-    ports::{Interrupt, TickExit, Waiting},
-    records::{Approval, Call, Entry, IncidentKey, Verdict, short_id},
-    rules::{incidents::NewIncident, phase::Move},
+    ports::{Interrupt, TickExit, ToolSpec, Waiting},
+    records::{Approval, Entry, IncidentKey, Mode, Question, Session, Trigger},
+    rules::{approvals, incidents::NewIncident, journal, phase::Move},
     util::{text, time::elapsed},
 };
 
 /// How often the store is read in case a hint was lost.
 const LOOK_EVERY: Duration = Duration::from_secs(10);
 
-impl Run<'_> {
-    /// A delegate's question goes where its caller's alerts go, since that is whose tick waits.
-    fn alerted_agent(&self) -> &str {
-        self.assignment.callers.first().map_or(&self.agent.name, |caller| &caller.agent.name)
-    }
+/// What a person should know of a call, beside its arguments. It is masked.
+#[derive(Default)]
+pub(super) struct Preview {
+    pub note: Option<String>,
+    pub question: Option<Question>,
+}
 
-    pub(super) async fn ask_for_approval(&mut self, call: &Call, arguments: Value) -> Result<(), Interrupt> {
+impl Run<'_> {
+    pub(super) async fn ask_for_approval(
+        &mut self,
+        tool: &ToolSpec,
+        arguments: Value,
+        preview: Preview,
+    ) -> Result<(), Interrupt> {
         let now = self.ledger().now();
         let approval = Approval {
             id: self.ledger().new_id(),
             agent: self.agent.name.clone(),
             session_id: self.assignment.session.id,
-            tool: call.name.clone(),
+            tool: tool.name.clone(),
             arguments,
             asked_at: now,
             expires_at: now + self.profile.limits.approval_timeout,
             decision: None,
             exposure: self.exposure().cloned(),
+            cause: Some(self.cause().await?),
+            note: preview.note,
+            question: preview.question,
+            parameters: Some(tool.parameters.clone()),
+            ruling: None,
+            link_key: Some(Uuid::new_v4()),
         };
-        let shown = approval.clone().masked(&self.ledger().workspace().mask);
-        let short = short_id(approval.id);
-        let chain =
-            shown.exposure.as_ref().map(|chain| format!("It has read outside text:\n{}\n", chain.lines().join("\n")));
-        let message = format!(
-            "{} wants to run {} {}\n{}Answer by {} with `tickd approve {short}` or `tickd deny {short}`.",
-            shown.agent,
-            shown.tool,
-            text::cut(&shown.arguments.to_string(), 3000),
-            chain.unwrap_or_default(),
-            shown.expires_at.strftime("%F %H:%M UTC")
-        );
+        let message = approvals::message(&approval.clone().masked(&self.ledger().workspace().mask));
+        // A delegate's question goes where its caller's do, since that is whose tick waits.
+        let owner = self.assignment.callers.first().map_or(&self.agent, |caller| &caller.agent);
+        let thread = self.ledger().get::<Session>(self.assignment.context.scope).await?.and_then(|top| top.thread);
+        let mut to = Vec::from_iter(owner.asks().iter().filter(|name| **name != owner.name).cloned());
+        to.extend(thread.map(|thread| thread.sink));
+        to.sort();
+        to.dedup();
+        let incident = NewIncident::new(&owner.name, IncidentKey::Approval(approval.id), message);
         let mut tx = Tx::default();
         tx.put(&approval);
-        let incident = NewIncident::new(self.alerted_agent(), IncidentKey::Approval(approval.id), message);
-        self.ledger().raise(&mut tx, self.own(incident)).await?;
+        self.ledger().raise(&mut tx, self.own(NewIncident { to: Some(to), ..incident })).await?;
         self.try_append(Entry::Asked { approval: approval.id }, tx).await.map(drop)
+    }
+
+    /// Why this session runs, in a few words.
+    async fn cause(&self) -> Result<String, Interrupt> {
+        let session = &self.assignment.session;
+        let leased = journal::leased(&self.steps).events;
+        if let Some(event) = self.ledger().events_by_ids(&leased[..leased.len().min(1)]).await?.pop() {
+            let others = if leased.len() > 1 { format!(", and {} more", leased.len() - 1) } else { String::new() };
+            return Ok(format!("an event from {}: {}{others}", event.source, text::line(&event.summary, 150)));
+        }
+        let input = text::line(journal::first_input(journal::turn(&self.steps)).unwrap_or_default(), 150);
+        Ok(match (self.assignment.callers.last(), session.slot()) {
+            (Some(caller), _) => format!("a task from {}: {input}", caller.agent.name),
+            (None, _) if session.mode != Mode::Daemon => format!("a {}: {input}", session.mode),
+            (None, Some(slot)) => format!("its slot at {}", slot.strftime("%F %H:%M UTC")),
+            (None, None) if session.trigger == Trigger::Manual => "a trigger".into(),
+            (None, None) => "its inbox".into(),
+        })
     }
 
     pub(super) async fn await_decision(&mut self, id: Uuid, supervisor: &dyn Supervisor) -> Result<(), Interrupt> {
@@ -62,29 +89,37 @@ impl Run<'_> {
         let watch = self.ledger().watch(id);
         loop {
             let approval = self.ledger().get::<Approval>(id).await?;
-            let left =
-                approval.as_ref().map(|approval| elapsed(self.ledger().now(), approval.expires_at)).unwrap_or_default();
-            let refusal = match approval.as_ref().and_then(|approval| approval.decision) {
-                Some(Verdict::Approve) => None,
-                Some(Verdict::Deny) => Some("A person denied this call, so it did not run."),
-                None if left.is_zero() => Some("Nobody approved this call in time, so it is denied and did not run."),
-                None => {
-                    let changed = self.needs().stopping.run_until_cancelled(watch.changed(left.min(LOOK_EVERY))).await;
-                    changed.ok_or(Interrupt::Exit(TickExit::Suspended(Waiting::ForPerson)))?;
-                    continue;
-                }
-            };
-            let mut tx = Tx::default();
-            if let Some(approval) = &approval {
-                tx.unchanged(approval);
-            }
-            tx.withdraw_approval(id, self.alerted_agent());
-            let expired = approval.is_none_or(|approval| approval.decision.is_none());
-            if self.try_append(Entry::Answered { refusal: refusal.map(String::from), expired }, tx).await? {
+            let undecided = approval.as_ref().filter(|approval| approval.decision.is_none());
+            let left = undecided.map(|approval| elapsed(self.ledger().now(), approval.expires_at)).unwrap_or_default();
+            if !left.is_zero() {
+                let changed = self.needs().stopping.run_until_cancelled(watch.changed(left.min(LOOK_EVERY))).await;
+                changed.ok_or(Interrupt::Exit(TickExit::Suspended(Waiting::ForPerson)))?;
+            } else if self.record_decision(id, approval).await? {
                 self.assignment.stopwatch.run_from(Duration::ZERO);
                 supervisor.report(self.assignment.fence, Move::Work);
                 return Ok(());
             }
         }
+    }
+
+    /// False if a person has decided at the last moment.
+    async fn record_decision(&mut self, id: Uuid, approval: Option<Approval>) -> Result<bool, Interrupt> {
+        let mut tx = Tx::default();
+        if let Some(approval) = &approval {
+            tx.unchanged(approval);
+        }
+        let shown = approval.clone().map(|approval| approval.masked(&self.ledger().workspace().mask));
+        let decided = shown.and_then(|approval| Some((approval.decision?, approval.ruling.unwrap_or_default())));
+        let outcome = match &decided {
+            Some((verdict, ruling)) => approvals::in_words(*verdict, ruling),
+            None => "Nobody answered in time, so this has expired.".into(),
+        };
+        self.ledger().withdraw_approval(&mut tx, id, self.assignment.session.id, &outcome).await?;
+        let answered = Entry::Answered {
+            refusal: approvals::refusal(approval.as_ref()),
+            expired: decided.is_none(),
+            ruling: approval.and_then(|approval| approval.ruling).map(Box::new),
+        };
+        self.try_append(answered, tx).await
     }
 }

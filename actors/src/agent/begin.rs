@@ -59,7 +59,7 @@ struct Briefing {
     precheck: Option<String>,
     last_result: Option<String>,
     /// What notes are recalled by.
-    topic: String,
+    subject: String,
 }
 
 impl Run<'_> {
@@ -69,13 +69,15 @@ impl Run<'_> {
             self.brief_tick().await?
         } else {
             Briefing {
-                topic: journal::first_input(journal::turn(&self.steps)).unwrap_or_default().into(),
+                subject: journal::first_input(journal::turn(&self.steps)).unwrap_or_default().into(),
                 ..Briefing::default()
             }
         };
-        let notes = recall(self.needs(), &self.agent, &briefing.topic, self.minds_exposure()).await?;
+        let notes = recall(self.needs(), &self.agent, &briefing.subject, self.minds_exposure()).await?;
         self.expose(exposure::by_notes(&self.assignment.session, &notes))?;
+        let topic = self.topic().await?;
         let given = prompt::Context {
+            topic: topic.as_deref(),
             notes: &notes,
             last_result: briefing.last_result.as_deref(),
             precheck: briefing.precheck.as_deref(),
@@ -103,8 +105,8 @@ impl Run<'_> {
         }
         let precheck = self.precheck(has_events).await?;
         let gist = |event: &Event| format!("{} {} ", event.summary, text::line(&event.payload.to_string(), 300));
-        let topic = events.iter().map(gist).collect::<String>() + &instruction + &input.unwrap_or_default();
-        Ok(Briefing { events, instruction, precheck, last_result: self.last_result().await?, topic })
+        let subject = events.iter().map(gist).collect::<String>() + &instruction + &input.unwrap_or_default();
+        Ok(Briefing { events, instruction, precheck, last_result: self.last_result().await?, subject })
     }
 
     /// Such an agent is not given what would expose it, or one mail would expose every tick that follows.

@@ -41,7 +41,8 @@ impl Run<'_> {
         let events = self.lease().await?;
         self.precheck(!events.is_empty()).await?;
         let outcome = worker.work(&mut Bench { run: self, events }).await?;
-        let outcome = output::checked(outcome, self.agent.output.as_deref());
+        let is_quiet = matches!(&outcome, Outcome::Succeeded(result) if self.agent.keeps_quiet(result));
+        let outcome = output::checked(outcome, self.agent.output.as_deref().filter(|_| !is_quiet));
         let Some(postcheck) = self.agent.postcheck.clone().filter(|_| outcome.failure().is_none()) else {
             return Ok(outcome);
         };
@@ -76,7 +77,11 @@ impl Run<'_> {
         };
         let line = Command { stdin: Some(stdin).filter(|text| !text.is_empty()), timeout, ..Command::shell(command) };
         let ran = self.showing_output(Some(command), self.needs().host.run(&self.assignment.context, line)).await?;
-        let check = self.check_of(stage, ran.result);
+        let mut output = ran.result;
+        if let Some(limit) = timeout.filter(|_| output.exit == CommandExit::TimedOut) {
+            output.stderr += &format!("\n[`{stage}.timeout` is {}]", tickd_config::duration::show(limit));
+        }
+        let check = self.check_of(stage, output);
         // Nothing reads a postcheck that has passed.
         let is_read = (check.printed || check.complained) && (stage != Stage::Postcheck || check.code != Some(0));
         if is_read && self.needs().host.has_network(&self.agent) {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     ports::Interrupt,
-    records::{Call, Entry, Outcome},
+    records::{Call, Entry, Mode, Outcome},
     rules::{
         grammar::CallState,
         next::{Next, Terms, next},
@@ -50,6 +50,7 @@ impl Run<'_> {
                 limits: &self.profile.limits,
                 tools: &names,
                 has_postcheck: hands.has_postcheck(self),
+                may_be_quiet: self.agent.may_be_quiet && self.assignment.session.mode == Mode::Daemon,
                 schema: output::schema(&self.agent, self.assignment.session.mode),
             };
             match next(&self.steps, terms) {

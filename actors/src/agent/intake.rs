@@ -120,6 +120,7 @@ impl Looking<'_> {
             payload: item.payload,
             received_at: item.received_at,
             attachments: item.attachments,
+            reply_path: item.reply_path,
             remote: port.is_an_inbox().then(|| Remote { source: settings.name.clone(), id: item.id.clone() }),
             ..NewEvent::default()
         };

@@ -21,6 +21,7 @@ mod showing;
 mod stopwatch;
 mod think;
 pub mod tools;
+mod topic;
 mod workdir;
 
 pub use assignment::{Assignment, Needs, Supervisor, TextInFlight, profile};

@@ -6,6 +6,7 @@ use serde_json::Value;
 use tickd_config::{Agent, Decision, Mask, Offer, nearest};
 
 use super::{
+    approve::Preview,
     run::Run,
     tools::{self, Listed, delegate},
 };
@@ -46,12 +47,13 @@ impl Offered {
     }
 
     /// So that no person is asked about a call that cannot run.
-    pub async fn vet(&self, context: &CallContext, arguments: &Value) -> Result<(), ToolOutput> {
+    pub async fn vet(&self, run: &Run<'_>, arguments: &Value) -> Result<Preview, ToolOutput> {
         match &self.implementation {
-            Implementation::Outside(tool) => tool.vet(context, arguments).await,
-            Implementation::Store(tool) => (tool.vet)(arguments),
-            Implementation::Delegate(..) => delegate::Delegate::parse(arguments).map(drop),
+            Implementation::Outside(tool) => tool.vet(&run.assignment.context, arguments).await?,
+            Implementation::Store(tool) => return tool.vet(run, arguments).await,
+            Implementation::Delegate(..) => drop(delegate::Delegate::parse(arguments)?),
         }
+        Ok(Preview::default())
     }
 }
 
@@ -84,7 +86,8 @@ pub(super) async fn offered(run: &mut Run<'_>) -> Result<Vec<Offered>, Failure> 
         if decision != Decision::Deny && names.insert(spec.name.clone()) {
             let is_listed = run.exposure_rules().any(|rules| rules.asks_if_exposed(&spec.name, &spec.group));
             tool.asks_if_exposed = is_listed && !tools::is_fail(spec);
-            tool.needs_approval = decision == Decision::Ask;
+            let is_question = matches!(tool.implementation, Implementation::Store(listed) if listed.is_question());
+            tool.needs_approval = decision == Decision::Ask || is_question;
             permitted.push(tool);
         }
     }

@@ -18,10 +18,10 @@ impl Run<'_> {
     }
 
     pub(super) async fn open_workdir(&mut self) -> Result<(), Interrupt> {
-        if self.agent.workdir.is_none() || self.has_published() {
+        let has_cloned = self.has_cloned();
+        if self.agent.workdir.is_none() && !has_cloned || self.has_published() {
             return Ok(());
         }
-        let has_cloned = self.has_cloned();
         let opened = self.needs().host.open_workdir(&self.assignment.context, has_cloned).await;
         let commit = opened.map_err(|why| self.failure(Reason::Workdir, "its `workdir` cannot be used", &why))?;
         match commit {

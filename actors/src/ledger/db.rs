@@ -90,6 +90,11 @@ impl Ledger {
         self.shared.clock.now()
     }
 
+    /// In the workspace's zone.
+    pub fn today(&self) -> jiff::civil::Date {
+        self.workspace().settings.zone.to_datetime(self.now()).date()
+    }
+
     pub fn new_id(&self) -> Uuid {
         self.shared.clock.new_id()
     }

@@ -5,18 +5,22 @@ use uuid::Uuid;
 use super::{Ledger, Tx};
 use crate::{
     ports::{
-        sink_named,
+        Sink, sink_named,
         store::{Scan, StoreError},
     },
     records::{Delivery, DeliveryStatus, Notification, Part, Target, keys, short_id},
     rules::events::MAX_HOPS,
-    util::text,
+    util::{markdown, text},
 };
 
 const MAX_PARTS: usize = 20;
 
-fn parts(notification: &Notification, most_bytes: usize) -> Vec<String> {
-    let mut parts = Vec::from_iter(text::split(&notification.text, most_bytes).into_iter().map(String::from));
+fn parts(notification: &Notification, sink: &dyn Sink) -> Vec<String> {
+    let mut parts = if sink.renders_markdown() && notification.is_markdown() {
+        markdown::split(&notification.text, sink.text_limit())
+    } else {
+        text::split(&notification.text, sink.text_limit()).into_iter().map(String::from).collect()
+    };
     if parts.len() > MAX_PARTS {
         let rest: usize = parts.drain(MAX_PARTS - 1..).map(|part| part.len()).sum();
         let session = notification.session.map_or(notification.agent.clone(), short_id);
@@ -36,7 +40,7 @@ impl Ledger {
         let mut chain_ended = false;
         for name in names {
             if let Some(sink) = sink_named(&workspace, name) {
-                let texts = parts(notification, sink.text_limit());
+                let texts = parts(notification, sink);
                 for (text, number) in texts.iter().zip(1..) {
                     let piece = Notification { text: text.to_string(), ..notification.clone() };
                     let part = Part { number, of: texts.len() };

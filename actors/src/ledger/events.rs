@@ -145,6 +145,7 @@ impl Ledger {
             id,
             attachments: self.attach(tx, new.attachments, Holder::Event(id)),
             gathered: None,
+            reply_path: new.reply_path,
             agent: agent.into(),
             kind: mask.text(&new.kind).into(),
             source: mask.text(&new.source).into(),

@@ -141,7 +141,9 @@ impl Ledger {
                 if session.makes_up.is_some() && !self.was_opened_by_a_backfill(incident).await? {
                     continue;
                 }
-                if evidence.ends(&incident.key, &agent.deliver_to, &level) {
+                let targets =
+                    Vec::from_iter(agent.deliver_to.iter().chain(agent.mail.as_ref().map(|mail| &mail.sink)).cloned());
+                if evidence.ends(&incident.key, &targets, &level) {
                     self.end_incident(tx, incident, Some(session.id));
                 }
             }
@@ -177,7 +179,11 @@ impl Ledger {
         let workspace = self.workspace();
         let mut reminded = incident.clone();
         // The routes may have been mended since it opened. An agent whose file is broken keeps those that it had.
-        if incident.agent == WORKSPACE || workspace.agent(&incident.agent).is_some() {
+        if let (IncidentKey::Approval(_), Some(agent)) = (&incident.key, workspace.agent(&incident.agent)) {
+            reminded.to.extend(
+                agent.asks().iter().filter(|name| !incident.to.contains(name) && **name != agent.name).cloned(),
+            );
+        } else if incident.agent == WORKSPACE || workspace.agent(&incident.agent).is_some() {
             reminded.to = incidents::routes(&workspace, &incident.agent);
         }
         reminded.reminders += 1;
@@ -225,6 +231,7 @@ impl Ledger {
             hops: incident.hops,
             origin,
             shared_cause: incident.shared_cause.clone(),
+            approval: if let IncidentKey::Approval(id) = key { Some(*id) } else { None },
             ..Notification::new(agent, sent_as, &message)
         };
         tx.put(&Alert { id, agent: agent.clone(), key: key.clone(), kind, message, session, at: self.now() });

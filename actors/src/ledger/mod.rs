@@ -5,6 +5,7 @@
 mod approvals;
 mod attachments;
 mod backfills;
+mod conversations;
 mod damage;
 mod db;
 mod deliveries;
@@ -13,6 +14,7 @@ mod follow_ups;
 mod groups;
 mod hints;
 mod incidents;
+mod mail;
 mod metrics;
 mod notes;
 mod paging;

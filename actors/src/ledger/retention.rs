@@ -9,8 +9,8 @@ use super::{Ledger, Paging, SessionFilter, Tx};
 use crate::{
     ports::store::{Change, Scan, StoreError},
     records::{
-        Alert, Checkpoint, Daemon, Damaged, Delivery, DeliveryStatus, Event, EventKey, EventState, Extraction, Kind,
-        Record, Session, Status, keys,
+        Alert, Checkpoint, Conversation, Daemon, Damaged, Delivery, DeliveryStatus, Event, EventKey, EventState,
+        Extraction, Kind, Post, Record, Session, Status, keys,
     },
 };
 
@@ -65,10 +65,13 @@ impl Ledger {
         self.walk(Scan::index("", 1), |_, pending: &Extraction| by_age(pending.at, cutoff)).await?;
         self.walk(Scan::ids("", 1), of_delivery).await?;
         self.walk(Scan::ids("", 1), |_, damaged: &Damaged| by_age(damaged.at, cutoff)).await?;
+        self.walk(Scan::index(keys::BY_AGE, 1), |_, post: &Post| by_age(post.at, cutoff)).await?;
+        self.walk(Scan::index(keys::BY_AGE, 1), |_, talk: &Conversation| by_age(talk.at, cutoff)).await?;
         self.sweep_keys(cutoff).await?;
         self.sweep_blobs(cutoff).await?;
         self.sweep_sources(cutoff, knows).await?;
-        self.sweep_spending(cutoff).await
+        self.sweep_days(keys::MAILS_SENT, cutoff).await?;
+        self.sweep_days(keys::SPENDING, cutoff).await
     }
 
     pub(super) async fn swept_until(&self) -> Result<Timestamp, StoreError> {
@@ -146,10 +149,11 @@ impl Ledger {
         }
     }
 
-    /// Today's spending is what budgets count, so it stays whatever the retention and the zone.
-    async fn sweep_spending(&self, cutoff: Timestamp) -> Result<(), StoreError> {
-        let first_kept = keys::spending_on(TimeZone::UTC.to_datetime(cutoff - Duration::from_secs(2 * 86_400)).date());
-        while let Some((oldest, _)) = self.rows(Kind::Counters, &Scan::ids(keys::SPENDING, 1)).await?.pop()
+    /// Of counters that are kept by the day. Today's are what limits count, so they stay whatever the retention and the zone.
+    async fn sweep_days(&self, prefix: &str, cutoff: Timestamp) -> Result<(), StoreError> {
+        let first_kept =
+            keys::on_day(prefix, TimeZone::UTC.to_datetime(cutoff - Duration::from_secs(2 * 86_400)).date());
+        while let Some((oldest, _)) = self.rows(Kind::Counters, &Scan::ids(prefix, 1)).await?.pop()
             && oldest < first_kept
         {
             let its_day = oldest.chars().take(first_kept.len()).collect();

@@ -174,11 +174,8 @@ impl Ledger {
                 Ok(ended.usage)
             }
             Some(CallState::Asked { approval }) => {
-                let mut top = self.get::<Session>(last.session).await?;
-                while let Some(parent) = top.as_ref().and_then(|session| session.parent) {
-                    top = self.get(parent).await?;
-                }
-                tx.withdraw_approval(*approval, top.as_ref().map_or("", |session| &session.agent));
+                self.withdraw_approval(tx, *approval, last.session, "Its session has ended, so this no longer waits.")
+                    .await?;
                 Ok(Usage::default())
             }
             _ => Ok(Usage::default()),

@@ -37,7 +37,7 @@ impl Accounts {
 
 impl Ledger {
     fn account_of(&self, payer: &str) -> String {
-        keys::spending_on(self.workspace().settings.zone.to_datetime(self.now()).date()) + payer
+        keys::on_day(keys::SPENDING, self.today()) + payer
     }
 
     /// `payer` is an agent, or [`WORKSPACE`].

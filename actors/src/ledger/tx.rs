@@ -48,7 +48,11 @@ impl Tx {
     }
 
     pub fn delete<R: Record>(&mut self, record: &R) -> &mut Self {
-        self.change(Change::Delete(R::KIND, record.id()))
+        self.delete_by_id::<R>(record.id())
+    }
+
+    pub(super) fn delete_by_id<R: Record>(&mut self, id: impl ToString) -> &mut Self {
+        self.change(Change::Delete(R::KIND, id.to_string()))
     }
 
     pub(super) fn add(&mut self, counters: String, amount: impl Into<Counters>) -> &mut Self {

@@ -3,7 +3,7 @@
 use std::{io, path::Path, time::Duration};
 
 use async_trait::async_trait;
-use tickd_config::{Agent, Network};
+use tickd_config::{Agent, Network, Section};
 use uuid::Uuid;
 
 use super::CallContext;
@@ -41,6 +41,20 @@ impl Default for Code {
 }
 
 impl Command {
+    /// A shell line, or a list of words that no shell reads.
+    pub fn read(s: &mut Section<'_>, key: &'static str) -> Option<Self> {
+        let is_a_list = s.value(key)?.is_array();
+        let words = s.texts(key);
+        let Some(first) = words.first().filter(|first| !first.trim().is_empty()) else {
+            s.error(key, "is empty; write a shell line, or a list of words");
+            return None;
+        };
+        let argv = if is_a_list { words } else { Self::shell(first).argv };
+        let timeout = s.positive_duration("timeout").unwrap_or(Duration::from_secs(60));
+        let code = Code::new(s.code(), &argv);
+        Some(Self { argv, credentials: s.credentials(), stdin: None, timeout: Some(timeout), code, in_workspace: true })
+    }
+
     pub fn shell(script: &str) -> Self {
         Self { argv: vec!["bash".into(), "-c".into(), script.into()], ..Self::default() }
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tickd_config::{Agent, SourceSettings, Workspace};
 
 use super::{CallContext, Command, Host, SinkError};
-use crate::records::NewAttachment;
+use crate::records::{NewAttachment, ReplyPath};
 
 /// One thing that a source has found.
 #[derive(Default, Serialize, Deserialize)]
@@ -24,6 +24,7 @@ pub struct Item {
     /// If it has waited in another inbox, when it came there.
     pub received_at: Option<Timestamp>,
     pub attachments: Vec<NewAttachment>,
+    pub reply_path: Option<Box<ReplyPath>>,
     /// What of it had to be left out. A person is told.
     pub problem: Option<String>,
 }

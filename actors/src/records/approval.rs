@@ -27,13 +27,65 @@ pub struct Approval {
     /// How its session had come to read outside text, if it had.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exposure: Option<Exposure>,
+    /// What its session was started by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// What the call would do, where its arguments do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// If it is a call of `ask_person`, which takes an answer and not an approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<Question>,
+    /// The JSON Schema that edited arguments must fit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parameters: Option<Value>,
+    /// With the decision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ruling: Option<Ruling>,
+    /// Signs its links. It is never shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub link_key: Option<Uuid>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Question {
+    pub text: String,
+    pub choices: Vec<String>,
+}
+
+/// Who decided and where, and what they added.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Ruling {
+    pub by: String,
+    /// The name of a sink, or `the API`.
+    pub via: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// In place of the model's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<String>,
+}
+
+impl Ruling {
+    /// The reason and the answer are stored masked. The arguments are work, and so are stored as they run.
+    pub fn mask(&mut self, mask: &Mask) {
+        if let Some(arguments) = &mut self.arguments {
+            mask.json(arguments);
+        }
+    }
 }
 
 impl Approval {
     /// For showing.
     pub fn masked(mut self, mask: &Mask) -> Self {
         mask.json(&mut self.arguments);
-        self
+        if let Some(ruling) = &mut self.ruling {
+            ruling.mask(mask);
+        }
+        Self { link_key: None, ..self }
     }
 }
 

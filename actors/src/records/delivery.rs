@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tickd_config::StableHash;
 use uuid::Uuid;
 
-use super::{Hint, Kind, Origin, Record, WORKSPACE, keys, words};
+use super::{Envelope, Hint, Kind, Origin, Record, Thread, WORKSPACE, keys, words};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,12 +32,24 @@ words!(NotificationKind {
     Recovery "recovery",
     Result "result",
     Test "test",
+    /// What became of an approval that was sent before.
+    Settled "settled",
+    /// An agent's, in a thread.
+    Answer "answer",
+    /// tickd's own, in a thread.
+    Notice "notice",
+    Mail "mail",
     /// For a source, and with no text.
     Receipt "",
 });
 
 impl NotificationKind {
     pub const OF_INCIDENTS: [Self; 3] = [Self::Alert, Self::Reminder, Self::Recovery];
+
+    /// An agent has made it, so somebody must hear if it does not arrive.
+    pub fn is_work(self) -> bool {
+        matches!(self, Self::Result | Self::Mail)
+    }
 }
 
 /// What a delivery says.
@@ -59,6 +71,13 @@ pub struct Notification {
     /// Notifications to a sink that share a cause are sent as one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared_cause: Option<String>,
+    /// The one that it asks for, or settles.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread: Option<Box<Thread>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub envelope: Option<Box<Envelope>>,
 }
 
 impl Notification {
@@ -73,7 +92,15 @@ impl Notification {
             hops: 0,
             origin: Origin::Outside,
             shared_cause: None,
+            approval: None,
+            thread: None,
+            envelope: None,
         }
+    }
+
+    /// Anything else is shown exactly as it is, since it may quote a command or an error.
+    pub fn is_markdown(&self) -> bool {
+        matches!(self.kind, NotificationKind::Result | NotificationKind::Answer) && !self.is_json
     }
 }
 

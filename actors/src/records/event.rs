@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Attachment, Hint, InboxLoad, Kind, NewAttachment, Origin, Record, keys, words};
+use super::{Attachment, Hint, InboxLoad, Kind, NewAttachment, Origin, Record, ReplyPath, keys, words};
 
 words!(EventStatus { Pending "pending", Leased "leased", Archived "archived", Dead "dead" });
 
@@ -45,6 +45,7 @@ pub struct NewEvent {
     /// Where it waited before, if that counts. Otherwise now.
     pub received_at: Option<Timestamp>,
     pub attachments: Vec<NewAttachment>,
+    pub reply_path: Option<Box<ReplyPath>>,
     pub group: Option<Group>,
 }
 
@@ -130,6 +131,8 @@ pub struct Event {
     pub gathered: Option<Box<Gathered>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attachment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_path: Option<Box<ReplyPath>>,
     pub state: EventState,
     /// It starts a tick by itself, whatever `wake_on_event` says.
     pub wakes: bool,

@@ -29,6 +29,9 @@ pub enum Hint {
     Outbox {
         lane: String,
     },
+    Conversation {
+        agent: String,
+    },
     Note {
         id: Uuid,
     },
@@ -46,6 +49,9 @@ pub enum Hint {
 impl Hint {
     /// Whether clients of the API hear of it.
     pub fn is_public(&self) -> bool {
-        !matches!(self, Self::Outbox { .. } | Self::Extraction { .. } | Self::ForwardedRequest { .. })
+        !matches!(
+            self,
+            Self::Outbox { .. } | Self::Conversation { .. } | Self::Extraction { .. } | Self::ForwardedRequest { .. }
+        )
     }
 }

@@ -27,7 +27,7 @@ pub enum IncidentKey {
     /// A key that is not known has left a daemon on the default interval.
     DefaultSchedule,
     BackfillStopped,
-    /// With the name of a source that cannot be read.
+    /// With the name of a source that cannot be read; for the workspace, of a sink that cannot be listened to.
     Source(String),
     /// With the name of a source that had an item which could not be taken whole.
     BadItem(String),

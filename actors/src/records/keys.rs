@@ -16,6 +16,10 @@ pub const PENDING_DELIVERIES: &str = "pending/";
 pub const INBOX_LOADS: &str = "inbox/";
 /// Followed by the day.
 pub const SPENDING: &str = "spend/";
+/// Followed by the day.
+pub const MAILS_SENT: &str = "mails/";
+/// Of posts and conversations. Followed by their time.
+pub const BY_AGE: &str = "age/";
 
 /// It sorts as the time does.
 pub fn time(at: Timestamp) -> String {
@@ -114,6 +118,18 @@ pub fn note_count(scope: &str) -> String {
     format!("notes/{scope}")
 }
 
-pub fn spending_on(day: Date) -> String {
-    format!("{SPENDING}{day}/")
+pub fn on_day(prefix: &str, day: Date) -> String {
+    format!("{prefix}{day}/")
+}
+
+pub fn mails_sent(day: Date, agent: &str, address: &str) -> String {
+    on_day(MAILS_SENT, day) + &owned_by(agent) + &address.to_lowercase()
+}
+
+pub fn posts_of(approval: Uuid) -> String {
+    format!("approval/{approval}/")
+}
+
+pub fn conversations_waiting_for(agent: &str) -> String {
+    format!("waiting/{agent}/")
 }

@@ -53,6 +53,8 @@ kinds!(
     Seen "seen",
     Blob "blobs",
     BlobUse "blob_uses",
+    Post "posts",
+    Conversation "conversations",
 );
 
 impl Kind {
@@ -65,7 +67,9 @@ impl Kind {
             | Self::SourceState
             | Self::Seen
             | Self::Blob
-            | Self::BlobUse => 2,
+            | Self::BlobUse
+            | Self::Post
+            | Self::Conversation => 2,
             _ => 1,
         }
     }

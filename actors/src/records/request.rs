@@ -13,6 +13,8 @@ pub enum DaemonRequest {
     TriggerWith {
         input: String,
     },
+    /// A trigger whose session gets this id, so that it can be repeated.
+    TriggerAs(Uuid),
     /// A trigger, unless a tick has started since the daemon did.
     FirstCycle,
     Start {
@@ -26,6 +28,11 @@ pub enum DaemonRequest {
     Chat {
         message: String,
         session: Option<Uuid>,
+    },
+    /// A new chat that knows another session.
+    ChatFrom {
+        message: String,
+        from: Uuid,
     },
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tickd_config::Slots;
 use uuid::Uuid;
 
-use super::{Exposure, Failure, Hint, Kind, MakesUp, Reason, Record, Usage, keys, words};
+use super::{Exposure, Failure, Hint, Kind, MakesUp, Reason, Record, Thread, Topic, Usage, keys, words};
 
 words!(Mode { Daemon "daemon", Task "task", Chat "chat", Subagent "subagent" });
 words!(Trigger { Schedule "schedule", Manual "manual", Event "event", Alert "alert", Delegation "delegation", Backfill "backfill" });
@@ -101,6 +101,12 @@ pub struct Session {
     /// What came with its trigger.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
+    /// Of a chat.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<Box<Topic>>,
+    /// Of a chat whose latest message came from a sink.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread: Option<Box<Thread>>,
     pub parent: Option<Uuid>,
     pub model: Option<String>,
     /// Set when it ends. Until then the journal has it.
@@ -130,6 +136,8 @@ impl Session {
             makes_up: None,
             for_event: None,
             input: None,
+            topic: None,
+            thread: None,
             parent: None,
             model: None,
             usage: Usage::default(),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tickd_config::Mask;
 use uuid::Uuid;
 
-use super::{Attachment, Exposure, Hint, IncidentKey, Kind, Reason, Record, Usage, keys, words};
+use super::{Attachment, Exposure, Hint, IncidentKey, Kind, Reason, Record, Ruling, Usage, keys, words};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -75,6 +75,8 @@ pub enum Entry {
         /// Its time ran out, and no person decided.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         expired: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ruling: Option<Box<Ruling>>,
     },
     Delegated {
         session: Uuid,
@@ -216,6 +218,7 @@ impl Step {
                 mask.string(instruction);
             }
             Entry::Input { text } => mask.string(text),
+            Entry::Answered { ruling: Some(ruling), .. } => ruling.mask(mask),
             Entry::Reply(reply) => {
                 mask.json(&mut reply.raw);
                 reply.calls = reply.calls.drain(..).map(|call| call.masked(mask)).collect();

@@ -18,7 +18,7 @@ pub struct NewIncident {
     pub hops: u32,
     pub origin: Origin,
     pub shared_cause: Option<String>,
-    /// In place of its owner's routes, for an agent that no longer has a file.
+    /// In place of its owner's routes.
     pub to: Option<Vec<String>>,
 }
 

@@ -5,7 +5,9 @@ use uuid::Uuid;
 
 use super::grammar::{CallState, Position};
 use crate::{
-    records::{Call, CallEffect, Check, Entry, Exposure, IncidentKey, Reason, Reply, Stage, Step, ToolResult, Usage},
+    records::{
+        Call, CallEffect, Check, Entry, Exposure, IncidentKey, Reason, Reply, Ruling, Stage, Step, ToolResult, Usage,
+    },
     util::text,
 };
 
@@ -104,6 +106,16 @@ pub fn alerted(steps: &[Step]) -> impl Iterator<Item = IncidentKey> {
         Entry::Result(ToolResult { effect: Some(CallEffect::Alerted(key)), .. }) => Some(key.clone()),
         Entry::Unanswered { alerted, .. } => alerted.map(IncidentKey::Failure),
         Entry::SourceFailed { .. } => Some(IncidentKey::Failure(Reason::Source)),
+        _ => None,
+    })
+}
+
+/// What a person has said of the call that is under way.
+pub fn ruling(steps: &[Step]) -> Option<&Ruling> {
+    let mut of_this_call =
+        steps.iter().rev().take_while(|step| !matches!(step.entry, Entry::Result(_) | Entry::Reply(_)));
+    of_this_call.find_map(|step| match &step.entry {
+        Entry::Answered { ruling, .. } => ruling.as_deref(),
         _ => None,
     })
 }

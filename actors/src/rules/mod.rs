@@ -1,5 +1,6 @@
 //! The decisions, as pure functions. The actors read, call these, and commit.
 
+pub mod approvals;
 pub mod attachments;
 pub mod backfill;
 pub mod breaker;
@@ -16,6 +17,7 @@ pub mod grammar;
 pub mod incidents;
 pub mod journal;
 pub mod lifecycle;
+pub mod links;
 mod markup;
 pub mod next;
 pub mod output;

@@ -1,6 +1,6 @@
 //! What the agent loop does next. It depends on the journal alone, which is why a tick can resume.
 
-use tickd_config::{Limits, OutputSchema};
+use tickd_config::{Limits, OutputSchema, is_quiet_reply};
 
 use super::{
     grammar::{CallState, Position},
@@ -31,9 +31,10 @@ pub struct Terms<'a> {
     pub tools: &'a [&'a str],
     pub has_postcheck: bool,
     pub schema: Option<&'a OutputSchema>,
+    pub may_be_quiet: bool,
 }
 
-pub fn next(steps: &[Step], Terms { limits, tools, has_postcheck, schema }: Terms<'_>) -> Next {
+pub fn next(steps: &[Step], Terms { limits, tools, has_postcheck, schema, may_be_quiet }: Terms<'_>) -> Next {
     let turn = journal::turn(steps);
     let rounds = journal::rounds(turn);
     let end = |reason, error: &str| Next::End(Outcome::ended(reason, error));
@@ -90,6 +91,7 @@ pub fn next(steps: &[Step], Terms { limits, tools, has_postcheck, schema }: Term
     if reply.text.trim().is_empty() {
         return end(Reason::EmptyReply, "the model answered with neither text nor a tool call");
     }
+    let schema = schema.filter(|_| !(may_be_quiet && is_quiet_reply(&reply.text)));
     let result = match schema.map_or(Ok(reply.text.trim()), |schema| schema.check(&reply.text)) {
         Ok(result) => result,
         Err(fault) if turn.iter().any(output::is_correction) => return Next::End(output::misfit(&fault)),
@@ -97,13 +99,19 @@ pub fn next(steps: &[Step], Terms { limits, tools, has_postcheck, schema }: Term
     };
     match journal::checks(since_reply, Stage::Postcheck).last() {
         None if has_postcheck => Next::Postcheck,
-        Some(check) if check.code != Some(0) => match journal::checks(turn, Stage::Postcheck).count() {
-            1 => Next::Tell(format!(
-                "The check of your work failed. Put it right; you have one more go.\n{}",
-                check.output
-            )),
-            _ => end(Reason::Postcheck, &format!("the postcheck failed: {}", text::line(&check.output, 500))),
-        },
+        // That says nothing of the work, so it does not use up the model's second go.
+        Some(check) if check.unknown => {
+            Next::Tell("The check of your work was cut off. Give your result again.".into())
+        }
+        Some(check) if check.code != Some(0) => {
+            match journal::checks(turn, Stage::Postcheck).filter(|check| !check.unknown).count() {
+                1 => Next::Tell(format!(
+                    "The check of your work failed. Put it right; you have one more go.\n{}",
+                    check.output
+                )),
+                _ => end(Reason::Postcheck, &format!("the postcheck failed: {}", text::line(&check.output, 500))),
+            }
+        }
         _ => Next::End(Outcome::Succeeded(result.into())),
     }
 }

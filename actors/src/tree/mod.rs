@@ -6,7 +6,8 @@
 //!       ├─ admission    permits to run, and pauses for providers
 //!       ├─ memory       the search index, and extraction
 //!       ├─ inbox        intake of events
-//!       │    └─ source  one for each that this server watches
+//!       │    ├─ source  one for each that this server watches
+//!       │    └─ channel one for each bot that this server listens for
 //!       ├─ alerts       reminders, and the outbox
 //!       ├─ retention    removes old records
 //!       ├─ daemon × N   one for each agent: its timer, its conflict policy, its sessions

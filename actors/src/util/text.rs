@@ -1,4 +1,4 @@
-//! Keeping text within a size.
+//! Keeping text within a size, and harmless to show.
 
 /// The start and end of `text`, about `max` bytes in all, with a marker between them.
 pub fn cut(text: &str, max: usize) -> String {
@@ -29,6 +29,26 @@ pub fn split(mut text: &str, max: usize) -> Vec<&str> {
     }
     pieces.push(text);
     pieces
+}
+
+/// With `spell` in place of each character that could control a terminal or reorder its text.
+pub fn spelt_out(raw: &str, spell: fn(char) -> String) -> String {
+    let is_unsafe = |c: char| {
+        c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let mut text = String::with_capacity(raw.len());
+    for c in raw.chars() {
+        if is_unsafe(c) {
+            text += &spell(c);
+        } else {
+            text.push(c);
+        }
+    }
+    text
+}
+
+pub fn json_escape(c: char) -> String {
+    format!("\\u{:04x}", u32::from(c))
 }
 
 #[cfg(test)]

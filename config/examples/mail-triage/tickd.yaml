@@ -1,6 +1,8 @@
-# Put your mailbox in agents/mail.yaml. Needs ANTHROPIC_API_KEY, MAIL_PASSWORD and SLACK_URL.
+# Put in your own mailbox, here and in agents/mail.yaml, and your own Telegram id.
+# Needs ANTHROPIC_API_KEY, MAIL_PASSWORD and TG_TOKEN.
 server: {require_token: true}
 sinks:
-  me: {url_env: SLACK_URL, format: slack}
+  phone: {format: telegram, token_env: TG_TOKEN, chat: 12345, people: [12345]}
+  outgoing: {format: mail, url: "smtps://me%40example.com@smtp.example.com", password_env: MAIL_PASSWORD}
 defaults:
-  alerts: {to: [me]}
+  alerts: {to: [phone]}

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use serde_json::{Map, Value};
 
 use crate::{
-    Adapter, Budget, CustomTool, Decision, Habit, ModelOptions, ModelRef, Network, Offer, OutputSchema, Permissions,
-    Sandbox, Schedule, Settings, SourceSettings, Workdir, Workspace,
+    Adapter, Budget, CustomTool, Decision, Habit, MailRules, ModelOptions, ModelRef, Network, Offer, OutputSchema,
+    Permissions, Sandbox, Schedule, Settings, SourceSettings, Workdir, Workspace, is_quiet_reply,
     read::section::{self, Findings, NamedSecrets, Section},
 };
 
@@ -38,6 +38,11 @@ pub struct Agent {
     pub inbox: InboxRules,
     pub alerts_to: Vec<String>,
     pub deliver_to: Vec<String>,
+    /// A result that is one of the quiet words is not delivered.
+    pub may_be_quiet: bool,
+    /// Without it, `alerts_to`.
+    pub approvals_to: Option<Vec<String>>,
+    pub mail: Option<Box<MailRules>>,
     pub memory: MemoryRules,
     pub delegates: Vec<String>,
     pub share_credentials: bool,
@@ -125,6 +130,16 @@ impl Agent {
             Worker::Model(options) => Some(options),
             Worker::Outside(_) => None,
         }
+    }
+
+    /// Whether this result of a tick is not to be delivered.
+    pub fn keeps_quiet(&self, result: &str) -> bool {
+        self.may_be_quiet && is_quiet_reply(result)
+    }
+
+    /// Where its calls that wait for a person, and its questions, are sent.
+    pub fn asks(&self) -> &[String] {
+        self.approvals_to.as_ref().unwrap_or(&self.alerts_to)
     }
 
     /// Whether a custom tool or a source names this secret, which is then not for all the agent's commands.
@@ -224,6 +239,8 @@ impl Agent {
         }
         sources.extend(SourceSettings::implied(s));
         sources.shrink_to_fit();
+        let mut deliver = s.section("deliver");
+        let mut approvals = s.section("approvals");
         s.value("version");
         s.inert(&["will_create_tools"], "declare tools under `custom_tools`");
         s.inert(&["workspace"], "use `workdir`, `sandbox.read` and `sandbox.write`");
@@ -242,7 +259,10 @@ impl Agent {
             credentials: read_credentials(s),
             inbox,
             alerts_to: s.section("alerts").texts("to"),
-            deliver_to: s.section("deliver").texts("to"),
+            deliver_to: deliver.texts("to"),
+            may_be_quiet: deliver.flag("quiet").unwrap_or(false),
+            approvals_to: approvals.value("to").map(|_| approvals.texts("to")),
+            mail: MailRules::read(s),
             memory: MemoryRules::read(s.section("memory"), context.veil, &tick.tools),
             delegates: s.texts("delegates"),
             share_credentials: delegation.flag("share_credentials").unwrap_or(true),

@@ -22,7 +22,7 @@ impl OutputSchema {
         s.get("schema", Self::compile).map(Arc::new)
     }
 
-    fn compile(json: &Value) -> Result<Self, String> {
+    pub fn compile(json: &Value) -> Result<Self, String> {
         let example = "write a JSON Schema, as in {type: object, properties: {total: {type: number}}}";
         let keywords = ["type", "properties", "items", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"];
         // Unknown keywords are legal, so {total: number} would be a schema that everything fits.

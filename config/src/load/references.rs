@@ -95,9 +95,13 @@ fn check_tools(agent: &Agent, settings: &Settings, findings: &Findings<'_>) {
 /// What depends on the other agents and on files that are read later.
 pub(crate) fn check_neighbours(agent: &Agent, workspace: &Workspace, findings: &Findings<'_>) {
     let sinks = &workspace.settings.sinks;
-    for (key, names) in
-        [("alerts.to", &agent.alerts_to), ("deliver.to", &agent.deliver_to), ("delegates", &agent.delegates)]
-    {
+    let lists = [
+        ("alerts.to", &agent.alerts_to[..]),
+        ("deliver.to", &agent.deliver_to),
+        ("approvals.to", agent.approvals_to.as_deref().unwrap_or_default()),
+        ("delegates", &agent.delegates),
+    ];
+    for (key, names) in lists {
         let (sinks_too, what) = if key == "delegates" { (false, "agent") } else { (true, "agent or sink") };
         for name in
             names.iter().filter(|name| workspace.agent(name).is_none() && !(sinks_too && sinks.contains_key(*name)))

@@ -301,7 +301,9 @@ const USUAL_KEYS: &[(&str, &[&str])] = &[
     ("output", &["schema"]),
     ("sandbox", &["network", "write"]),
     ("alerts", &["to"]),
-    ("deliver", &["to"]),
+    ("deliver", &["to", "quiet"]),
+    ("approvals", &["to"]),
+    ("mail", &["sink"]),
     ("server", &["port", "host", "require_token"]),
     ("defaults", &["model", "alerts", "deliver", "tools", "limits", "schedule", "sandbox", "memory"]),
 ];

@@ -18,6 +18,8 @@ struct Shapes {
 impl Mask {
     /// What stands where a secret was.
     pub const MARKER: &str = "[secret]";
+    /// What the token of an approval's link starts with. A link can come back, as in a mail that quotes it.
+    pub const LINK_PREFIX: &str = "tkl_";
 
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
         let mut all = BTreeSet::new();
@@ -34,11 +36,11 @@ impl Mask {
 
     /// Where the secrets are, in order. Those that overlap are one, so that none is left half shown.
     fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let known = self.0.iter().flat_map(|shapes| shapes.finder.find_overlapping_iter(text));
+        let mut hits = Vec::from_iter(known.map(|hit| hit.range()).chain(link_tokens(text)));
+        hits.sort_by_key(|range| range.end);
         let mut found: Vec<Range<usize>> = Vec::new();
-        let Some(shapes) = &self.0 else { return found };
-        // Matches come in the order of their ends.
-        for hit in shapes.finder.find_overlapping_iter(text) {
-            let mut range = hit.range();
+        for mut range in hits {
             while let Some(earlier) = found.pop_if(|earlier| earlier.end > range.start) {
                 range.start = range.start.min(earlier.start);
             }
@@ -111,6 +113,13 @@ impl Mask {
         let mut starts = text.char_indices().map(|(start, _)| start);
         starts.find(|start| begins_a_secret(&text[*start..])).unwrap_or(text.len())
     }
+}
+
+fn link_tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices(Mask::LINK_PREFIX).filter_map(|(start, prefix)| {
+        let digits = text[start + prefix.len()..].bytes().take_while(u8::is_ascii_hexdigit).count();
+        (digits >= 16).then_some(start..start + prefix.len() + digits)
+    })
 }
 
 impl fmt::Debug for Mask {

@@ -1,4 +1,4 @@
-//! What `tickd.yaml` connects to: hooks and MCP servers.
+//! What `tickd.yaml` connects to: hooks, sinks and MCP servers.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -44,6 +44,28 @@ impl HookSettings {
         let names = Vec::from_iter(catalog.hooks.iter().map(|kind| kind.name)).join(", ");
         s.required("verify", &format!("use one of: {names}, {{hmac: HEADER}} or {{token: HEADER}}"));
         Kind::choose(&catalog.hooks, s, "verify", None)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SinkSettings {
+    pub adapter: Adapter,
+    /// An approval comes with a link by which whoever reads it can decide.
+    pub links: bool,
+}
+
+impl SinkSettings {
+    pub(crate) fn read(name: &str, s: &mut Section<'_>, has_public_url: bool) -> Self {
+        if name.contains(|c: char| c == '/' || c.is_control()) {
+            s.error("url", format!("`{name}` cannot name a sink; leave out the /"));
+        }
+        let links = s.flag("links").unwrap_or(false);
+        if links && !has_public_url {
+            s.warn("links", "has no effect; set `server.public_url` to the address at which a phone reaches tickd");
+        }
+        let kinds = &s.catalog().sinks;
+        let by_key = kinds.iter().find(|kind| s.keys().contains(&kind.name)).map(|kind| kind.name);
+        Self { adapter: Kind::choose(kinds, s, "format", by_key), links: links && has_public_url }
     }
 }
 

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 
 use crate::{
-    Adapter, Budget, HookSettings, Kind, McpServer, Price, Provider,
+    Adapter, Budget, HookSettings, Kind, McpServer, Price, Provider, SinkSettings,
     read::section::{Findings, NamedSecrets, Section},
     secrets::MaskRules,
     url, zone,
@@ -18,6 +18,8 @@ pub struct ServerSettings {
     pub port: u16,
     pub require_token: bool,
     pub allowed_hosts: Vec<String>,
+    /// With no slash at its end.
+    pub public_url: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +46,7 @@ pub struct Settings {
     pub providers: BTreeMap<String, Provider>,
     pub prices: BTreeMap<String, Price>,
     pub hooks: BTreeMap<String, HookSettings>,
-    pub sinks: BTreeMap<String, Adapter>,
+    pub sinks: BTreeMap<String, SinkSettings>,
     pub mcp: BTreeMap<String, McpServer>,
 }
 
@@ -67,8 +69,11 @@ impl Settings {
             server
                 .warn("allowed_hosts", format!("`{name}` matches nothing; write a bare name, as in tickd.example.com"));
         }
+        let public_url = server.parsed("public_url", url).map(|url| url.trim_end_matches('/').to_owned());
+        let has_public_url = public_url.is_some();
         Self {
             server: ServerSettings {
+                public_url,
                 host: server.text("host").unwrap_or("127.0.0.1".into()),
                 port: server.count("port", 0..=65_535).unwrap_or(5050) as u16,
                 require_token: server.flag("require_token").unwrap_or(false),
@@ -89,12 +94,7 @@ impl Settings {
             providers: Provider::read_all(&mut s),
             prices: s.entries("prices", |_, s| Price::read(s)),
             hooks: s.entries("hooks", |_, s| HookSettings::read(s)),
-            sinks: s.entries("sinks", |name, s| {
-                if name.contains(|c: char| c == '/' || c.is_control()) {
-                    s.error("url", format!("`{name}` cannot name a sink; leave out the /"));
-                }
-                Kind::choose(&s.catalog().sinks, s, "format", None)
-            }),
+            sinks: s.entries("sinks", |name, s| SinkSettings::read(name, s, has_public_url)),
             mcp: s.entries("mcp", |name, s| McpServer::read(name, s)),
             named_secrets: findings.take_named_secrets(),
             store,

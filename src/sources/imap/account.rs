@@ -7,8 +7,6 @@ use base64::{
     Engine, alphabet,
     engine::{GeneralPurpose, general_purpose::NO_PAD},
 };
-use percent_encoding::percent_decode_str;
-use reqwest::Url;
 use rustls::pki_types::ServerName;
 use tickd_actors::{
     ports::{Command, CommandExit, Intake, Output},
@@ -21,9 +19,14 @@ use tokio::{
 };
 use tokio_rustls::TlsConnector;
 
-use crate::{net, sources::shared::read_command};
+use crate::net::{self, MailProtocol, MailServer, Security};
 
-const EXAMPLE: &str = "write it as in imaps://me%40example.com@imap.example.com/INBOX";
+const IMAP: MailProtocol = MailProtocol {
+    scheme: "imap",
+    port: 143,
+    tls_port: 993,
+    advice: "is not a mailbox's address; write it as in imaps://me%40example.com@imap.example.com/INBOX",
+};
 /// Long enough for the largest mail on a slow line.
 const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -39,19 +42,8 @@ pub struct Account {
 }
 
 struct Place {
-    host: String,
-    port: u16,
-    security: Security,
-    user: String,
+    server: MailServer,
     folder: String,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Security {
-    Tls,
-    StartTls,
-    /// On loopback only.
-    Plain,
 }
 
 enum Proof {
@@ -77,39 +69,24 @@ fn in_words(error: Error) -> String {
 
 impl Place {
     fn parse(text: &str) -> Result<Self, String> {
-        let wrong = || format!("is not a mailbox's address; {EXAMPLE}");
-        let url = Url::parse(text.trim()).map_err(|_| wrong())?;
-        if url.password().is_some() {
-            return Err("must not hold a password; put that in .env, and name it in `password_env`".into());
+        let server = IMAP.parse(text)?;
+        if server.user.is_empty() {
+            return Err(IMAP.advice.into());
         }
-        let host = url.host_str().filter(|_| !url.username().is_empty()).ok_or_else(wrong)?;
-        let (security, port) = match url.scheme() {
-            "imaps" => (Security::Tls, 993),
-            "imap" if net::is_loopback(host) => (Security::Plain, 143),
-            "imap" => (Security::StartTls, 143),
-            _ => return Err(wrong()),
-        };
-        let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let folder = Some(url.path().trim_matches('/'))
-            .filter(|folder| !folder.is_empty() && !folder.eq_ignore_ascii_case("inbox"))
-            .unwrap_or("INBOX");
-        Ok(Self {
-            host: host.trim_matches(['[', ']']).into(),
-            port: url.port().unwrap_or(port),
-            security,
-            user: decoded(url.username()),
-            folder: decoded(folder),
-        })
+        let is_inbox = server.path.is_empty() || server.path.eq_ignore_ascii_case("inbox");
+        Ok(Self { folder: if is_inbox { "INBOX".into() } else { server.path.clone() }, server })
     }
 
     async fn reach(&self) -> async_imap::error::Result<Client<Box<dyn Wire>>> {
-        let plain = tokio::time::timeout(net::TIMEOUT, TcpStream::connect((self.host.as_str(), self.port)));
+        let plain =
+            tokio::time::timeout(net::TIMEOUT, TcpStream::connect((self.server.host.as_str(), self.server.port)));
         let plain = plain.await.map_err(std::io::Error::from)??;
         plain.set_nodelay(true)?;
         let wire: Box<dyn Wire> = Box::new(plain);
-        let mut client = Client::new(if self.security == Security::Tls { self.encrypt(wire).await? } else { wire });
+        let mut client =
+            Client::new(if self.server.security == Security::Tls { self.encrypt(wire).await? } else { wire });
         client.read_response().await?.ok_or(Error::ConnectionLost)?;
-        if self.security == Security::StartTls {
+        if self.server.security == Security::StartTls {
             client.run_command_and_check_ok("STARTTLS", None).await?;
             client = Client::new(self.encrypt(client.into_inner()).await?);
         }
@@ -117,14 +94,14 @@ impl Place {
     }
 
     async fn encrypt(&self, wire: Box<dyn Wire>) -> std::io::Result<Box<dyn Wire>> {
-        let name = ServerName::try_from(self.host.clone()).map_err(std::io::Error::other)?;
+        let name = ServerName::try_from(self.server.host.clone()).map_err(std::io::Error::other)?;
         Ok(Box::new(TlsConnector::from(Arc::new(net::tls().with_no_client_auth())).connect(name, wire).await?))
     }
 }
 
 impl Account {
     pub fn read(s: &mut Section<'_>) -> Option<Self> {
-        let proof = match (s.value("password_env"), read_command(s, "token_command")) {
+        let proof = match (s.value("password_env"), Command::read(s, "token_command")) {
             (Some(_), None) => Some(Proof::Password(s.secret("password_env"))),
             (None, Some(command)) => Some(Proof::Token(command)),
             _ => {
@@ -137,7 +114,7 @@ impl Account {
 
     /// A server may be reached by another name or port and still be the same, which its UIDVALIDITY tells.
     pub fn id(&self) -> String {
-        format!("{} {}", self.place.user, self.place.folder)
+        format!("{} {}", self.place.server.user, self.place.folder)
     }
 
     pub fn token_command(&self) -> Option<&Command> {
@@ -160,7 +137,7 @@ impl Account {
     }
 
     pub async fn connect(&self, intake: &dyn Intake) -> Result<Session, String> {
-        let Place { host, port, user, .. } = &self.place;
+        let MailServer { host, port, user, .. } = &self.place.server;
         let secret = match &self.proof {
             Proof::Password(password) => {
                 password.clone().ok_or("the variable that its `password_env` names is not set")?
@@ -221,8 +198,8 @@ mod tests {
             ("IMAP://a%40b.example@127.0.0.1:1143/Inbox", Security::Plain, 1143),
         ] {
             let place = Place::parse(url).unwrap();
-            assert!(place.security == security && place.port == port, "{url}");
-            assert_eq!([place.user, place.folder], ["a@b.example", "INBOX"]);
+            assert!(place.server.security == security && place.server.port == port, "{url}");
+            assert_eq!([place.server.user, place.folder], ["a@b.example", "INBOX"]);
         }
         for url in ["imaps://mail.example/INBOX", "imaps://a:password@mail.example", "https://a@mail.example"] {
             assert!(Place::parse(url).is_err(), "{url}");

@@ -11,11 +11,9 @@ use tickd_actors::{
     util::{digest::digest, text},
 };
 
-use super::senders::Senders;
+use super::{replying::reply_path, senders::Senders};
 use crate::net;
 
-/// Marks a mail that tickd itself has sent, so that no agent is set to answering one.
-const OWN_HEADER: &str = "X-Tickd";
 const TEXT_BYTES: usize = 400_000;
 const MAX_LISTED: usize = 100;
 
@@ -33,7 +31,7 @@ pub fn read(raw: &[u8], is_whole: bool, senders: Option<&Senders>) -> Reading {
         mail.headers_raw().filter(move |(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
     };
     let from = addresses(mail.from());
-    if headers(OWN_HEADER).next().is_some() {
+    if headers(net::OWN_MAIL_HEADER).next().is_some() {
         return Reading::NotWanted;
     }
     if let Some(senders) = senders {
@@ -87,6 +85,7 @@ fn item_of(mail: &Message<'_>, raw: &[u8], is_whole: bool) -> Item {
         summary: format!("{}: {}", from.unwrap_or("nobody"), if subject.is_empty() { "(no subject)" } else { subject }),
         payload,
         attachments,
+        reply_path: Some(reply_path(mail).into()),
         problem: (!left_out.is_empty()).then(|| left_out.join("; ")),
         ..Item::default()
     }

@@ -5,6 +5,7 @@ mod commands;
 mod cursor;
 mod mail;
 mod reading;
+mod replying;
 mod senders;
 
 use std::{collections::BTreeMap, ops::ControlFlow, time::Duration};

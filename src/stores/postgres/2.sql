@@ -19,7 +19,9 @@ $$;
 DO $$
 DECLARE kind text;
 BEGIN
-  FOREACH kind IN ARRAY ARRAY['printouts', 'damaged', 'backfills', 'sources', 'seen', 'blobs', 'blob_uses'] LOOP
+  FOREACH kind IN ARRAY ARRAY[
+    'printouts', 'damaged', 'backfills', 'sources', 'seen', 'blobs', 'blob_uses', 'posts', 'conversations'
+  ] LOOP
     EXECUTE format('CREATE TABLE %I (LIKE tickd_notes INCLUDING ALL)', 'tickd_' || kind);
     EXECUTE format('CREATE TABLE %I (LIKE tickd_notes_listings INCLUDING ALL)', 'tickd_' || kind || '_listings');
   END LOOP;

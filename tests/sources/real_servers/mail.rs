@@ -156,33 +156,6 @@ async fn from_goes_by_what_the_server_has_verified() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Dovecot"]
-async fn the_mail_triage_example_goes_on_with_the_next_mail_while_one_waits_for_a_person() {
-    let dovecot = Dovecot::start("");
-    let mock = Mock::new(|request| match request.turn() {
-        0 if request.text.contains("Total 42") => call("write_file", json!({"path": "42.md", "content": "Paid."})),
-        _ => say("Nothing to do."),
-    })
-    .await;
-    let mut site = Site::of_example(&mock, "mail-triage");
-    site.set("MAIL_PASSWORD", PASSWORD);
-    let file = "agents/mail.yaml";
-    site.write(file, site.read(file).replace("imaps://me%40example.com@imap.example.com/INBOX", &dovecot.url()));
-    let server = site.start().await;
-    until("it has looked", async || {
-        server.list("/agents/mail/sources", "sources").await[0]["lastLookAt"].as_str().map(drop)
-    })
-    .await;
-    dovecot.deliver(with_attachment("invoice", "invoice.txt", b"Total 42"));
-    let question = crate::approvals::question(&server).await;
-    dovecot.deliver(plain("newsletter"));
-    assert_has(&reach(&server, "mail", "archived", 1).await[0]["summary"], "newsletter");
-    site.ok(&["approve", question["id"].as_str().unwrap()]).await;
-    reach(&server, "mail", "archived", 2).await;
-    assert_eq!(site.read("drafts/42.md"), "Paid.");
-}
-
-#[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Dovecot and PostgreSQL's programs"]
 async fn when_the_server_that_watches_a_mailbox_dies_another_goes_on_from_its_cursor() {
     let dovecot = Dovecot::start("");

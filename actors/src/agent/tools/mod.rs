@@ -1,9 +1,11 @@
 //! The tools that touch only the store. What one changes is committed with its result.
 
 mod agents;
+mod ask;
 pub(super) mod delegate;
 mod fail;
 mod inbox;
+mod mail;
 mod memory;
 mod wake;
 
@@ -14,7 +16,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tickd_config::{Agent, BuiltInTool, Offer};
 
-use super::run::Run;
+use super::{approve::Preview, run::Run};
 use crate::{
     ledger::Tx,
     ports::{Definition, ToolOutput, ToolSpec, store::StoreError},
@@ -36,6 +38,9 @@ pub(super) static ALL: LazyLock<Vec<Listed>> = LazyLock::new(|| {
         Listed::of::<agents::SendAlert>(),
         Listed::of::<agents::ListSessions>(),
         Listed::of::<agents::CancelSession>(),
+        Listed::of::<ask::AskPerson>(),
+        Listed::of::<mail::Reply>(),
+        Listed::of::<mail::SendMail>(),
         Listed::of::<fail::Fail>(),
     ]
 });
@@ -56,6 +61,11 @@ trait StoreTool: Definition {
         Offer::IfNamed
     }
 
+    /// What `call` would refuse, and else what a person who is asked about it should know.
+    async fn vet(self, _run: &Run<'_>) -> Result<Preview, ToolError> {
+        Ok(Preview::default())
+    }
+
     /// It may be called again, if `tx` finds that a record has changed meanwhile.
     async fn call(self, run: &Run<'_>, tx: &mut Tx) -> Answered;
 }
@@ -66,7 +76,7 @@ pub(super) struct Listed {
     name: BuiltInTool,
     pub spec: ToolSpec,
     pub offer: fn(&Agent, bool) -> Offer,
-    pub vet: fn(&Value) -> Result<(), ToolOutput>,
+    vet: for<'a> fn(&'a Run<'a>, &'a Value) -> BoxFuture<'a, Result<Preview, ToolError>>,
     call: for<'a> fn(&'a Run<'a>, &'a Value, &'a mut Tx) -> BoxFuture<'a, Answered>,
 }
 
@@ -76,9 +86,21 @@ impl Listed {
             name: T::LISTED,
             spec: T::spec(),
             offer: T::offer,
-            vet: |arguments| T::parse(arguments).map(drop),
+            vet: |run, arguments| Box::pin(async move { T::parse(arguments)?.vet(run).await }),
             call: |run, arguments, tx| Box::pin(async move { T::parse(arguments)?.call(run, tx).await }),
         }
+    }
+
+    /// A person is always asked, and the tool only passes on their answer.
+    pub fn is_question(&self) -> bool {
+        self.spec.name == ask::AskPerson::NAME
+    }
+
+    pub async fn vet(&self, run: &Run<'_>, arguments: &Value) -> Result<Preview, ToolOutput> {
+        (self.vet)(run, arguments).await.map_err(|error| match error {
+            ToolError::ForModel(text) => ToolOutput::error(text),
+            ToolError::Store(error) => ToolOutput::error(error.to_string()),
+        })
     }
 
     pub async fn call(&self, run: &Run<'_>, arguments: &Value, tx: &mut Tx) -> Result<ToolResult, StoreError> {

@@ -1,6 +1,7 @@
 //! Alerts keeps the outbox moving, sends reminders, and tells of a failing store.
 
 mod outbox;
+mod posting;
 mod reminders;
 mod store_watch;
 mod turns;

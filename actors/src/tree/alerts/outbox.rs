@@ -5,12 +5,13 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde_json::json;
 use tickd_config::Agent;
 
-use super::{Needs, turns::Turns};
+use super::{Needs, posting::Posting, turns::Turns};
 use crate::{
     ledger::{Ledger, Tx},
     ports::{SinkError, Source, sink_named, store::StoreError},
     records::{
-        Delivery, DeliveryStatus, Event, IncidentKey, NewEvent, Notification, NotificationKind, RequestError, Target,
+        Delivery, DeliveryStatus, Event, IncidentKey, NewEvent, Notification, NotificationKind, Post, RequestError,
+        Target,
     },
     rules::{gather, incidents::NewIncident},
     util::{
@@ -54,8 +55,11 @@ pub async fn drain(needs: &Needs, turns: &Turns, lane: &str) -> Result<(), Store
             break;
         }
         let sent = send(needs, &parcel.message).await;
+        if let Ok(Some(post)) = &sent {
+            tx.put(post);
+        }
         let asked = sent.as_ref().err().and_then(|error| error.retry_after);
-        let pause = record_attempt(&ledger, &mut head, sent);
+        let pause = record_attempt(&ledger, &mut head, sent.map(drop));
         tx.put(&head);
         for other in parcel.others.into_iter().filter(|_| pause.is_none()) {
             tx.put(&Delivery { status: head.status, attempts: head.attempts, error: head.error.clone(), ..other });
@@ -124,7 +128,7 @@ async fn tell_of_overdue(ledger: &Ledger, head: &Delivery) -> Result<(), StoreEr
     let mut told = BTreeSet::new();
     for waiting in ledger.waiting_in(&head.lane(), 1000).await? {
         let Notification { kind, agent, .. } = &waiting.notification;
-        if *kind == NotificationKind::Result && is_overdue(&waiting) && told.insert(agent.clone()) {
+        if kind.is_work() && is_overdue(&waiting) && told.insert(agent.clone()) {
             follow_up(ledger, &waiting, head.error.as_deref()).await;
         }
     }
@@ -133,22 +137,24 @@ async fn tell_of_overdue(ledger: &Ledger, head: &Delivery) -> Result<(), StoreEr
 
 /// A tick that succeeded raises no alert, so without this nobody would hear that its report never arrived.
 async fn follow_up(ledger: &Ledger, delivery: &Delivery, error: Option<&str>) {
-    let Notification { kind: NotificationKind::Result, agent, session, hops, .. } = &delivery.notification else {
+    let Notification { kind, agent, session, hops, envelope, .. } = &delivery.notification;
+    if !kind.is_work() {
         return;
-    };
+    }
     let to = delivery.to.name();
     let key = IncidentKey::Undelivered(to.into());
     match error {
         None => ledger.resolve(agent, &key).await,
         Some(error) => {
-            let incident = NewIncident::new(agent, key, format!("a result has not reached {to}: {error}"));
+            let what = envelope.as_ref().map_or("a result".into(), |mail| format!("a mail for {}", mail.to));
+            let incident = NewIncident::new(agent, key, format!("{what} has not reached {to}: {error}"));
             ledger.report(NewIncident { session: *session, hops: *hops, ..incident }).await;
         }
     }
 }
 
-/// One attempt.
-pub async fn send(needs: &Needs, delivery: &Delivery) -> Result<(), SinkError> {
+/// One attempt. Gives the post, if people can answer it.
+pub async fn send(needs: &Needs, delivery: &Delivery) -> Result<Option<Post>, SinkError> {
     let workspace = needs.ledger.workspace();
     let notification = &delivery.notification;
     let failed = |message: String, permanent| SinkError { permanent, ..SinkError::passing(message) };
@@ -156,7 +162,8 @@ pub async fn send(needs: &Needs, delivery: &Delivery) -> Result<(), SinkError> {
         Target::Sink(name) => {
             // Among several servers, this one may only be the last to get the new settings.
             let unknown = || failed(format!("there is no sink `{name}`"), !needs.ownership.cluster().is_shared());
-            sink_named(&workspace, name).ok_or_else(unknown)?.send(delivery).await
+            let sink = sink_named(&workspace, name).ok_or_else(unknown)?;
+            Posting { ledger: &needs.ledger, workspace: &workspace, name, sink }.send(delivery).await
         }
         Target::Agent(name) => {
             let accepted = needs.requests.accept_event(name, event_of(delivery)).await;
@@ -164,7 +171,7 @@ pub async fn send(needs: &Needs, delivery: &Delivery) -> Result<(), SinkError> {
             let is_final = |error: &RequestError| {
                 matches!(error, RequestError::TooLarge(_)) || !needs.ownership.knows(&workspace, name)
             };
-            accepted.map(drop).map_err(|error| failed(error.to_string(), is_final(&error)))
+            accepted.map(|_| None).map_err(|error| failed(error.to_string(), is_final(&error)))
         }
         Target::Source(id) => {
             let agent = workspace.agent(&notification.agent).cloned();
@@ -172,7 +179,7 @@ pub async fn send(needs: &Needs, delivery: &Delivery) -> Result<(), SinkError> {
             let source =
                 agent.sources.iter().rfind(|source| notification.key.as_ref().is_none_or(|name| *name == source.name));
             let source = source.and_then(|source| source.adapter.port::<dyn Source>());
-            source.ok_or(failed("its source is gone".into(), true))?.acknowledge(&workspace, id).await
+            source.ok_or(failed("its source is gone".into(), true))?.acknowledge(&workspace, id).await.map(|()| None)
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::Needs;
 use crate::{
     ledger::Tx,
+    ports::rooms,
     ports::store::StoreError,
     records::{Daemon, IncidentKey, WORKSPACE},
     rules::incidents::NewIncident,
@@ -32,10 +33,13 @@ pub async fn remind(Needs { ledger, ownership, .. }: &Needs) -> Result<(), Store
 pub async fn tell_of_unloaded(Needs { ledger, ownership, .. }: &Needs) -> Result<(), StoreError> {
     let workspace = ledger.workspace();
     let mut told = ledger.retrying().open_incidents().await?;
-    // A source that has been taken out of its file can never recover.
+    // A source or a sink that has been taken out of its file can never recover.
     for incident in &told {
         let about = workspace.agent(&incident.agent).zip(incident.key.source());
-        if about.is_some_and(|(agent, name)| agent.sources.iter().all(|source| source.name != name)) {
+        let is_of_no_sink = |name| incident.agent == WORKSPACE && rooms(&workspace).all(|(sink, _)| sink != name);
+        if about.is_some_and(|(agent, name)| agent.sources.iter().all(|source| source.name != name))
+            || incident.key.source().is_some_and(is_of_no_sink)
+        {
             ledger.resolve(&incident.agent, &incident.key).await;
         }
     }

@@ -20,7 +20,7 @@ impl Turns {
     /// First come, first served. The turn ends when it is dropped.
     pub async fn take(&self, delivery: &Delivery) -> Option<OwnedMutexGuard<()>> {
         let Target::Sink(sink) = &delivery.to else { return None };
-        let queue = Queue { sink: sink.clone(), for_results: delivery.notification.kind == NotificationKind::Result };
+        let queue = Queue { sink: sink.clone(), for_results: delivery.notification.kind.is_work() };
         let turn = self.0.lock().await.entry(queue).or_default().clone();
         Some(turn.lock_owned().await)
     }

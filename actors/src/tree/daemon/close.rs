@@ -48,6 +48,7 @@ impl DaemonState {
                 .await?;
             } else {
                 self.ledger().store_side_session(&mut draft.tx, &open.agent, &session, &steps).await?;
+                self.answer_in_thread(&mut draft.tx, &session, &outcome);
             }
             if !self.commit(draft).await? {
                 continue;
@@ -60,6 +61,7 @@ impl DaemonState {
             }
             // Its group may have an event that was waiting for this.
             self.look_at_inbox |= session.for_event.is_some();
+            self.look_at_threads |= session.mode != Mode::Daemon;
             self.needs.metrics.ended(&session);
             log(id, &outcome);
             return Ok(());
@@ -94,7 +96,7 @@ impl DaemonState {
         match outcome {
             Outcome::Succeeded(result) => {
                 if session.makes_up.is_none() {
-                    draft.note_success(session, steps);
+                    draft.note_success(session, steps, agent.keeps_quiet(result));
                 }
                 raising.extend(self.deliver(&mut draft.tx, result, ended));
                 if agent.memory.extract_after.is_some()
@@ -146,7 +148,10 @@ impl DaemonState {
         result: &str,
         Ended { agent, session, steps, .. }: Ended<'_>,
     ) -> Option<NewIncident> {
-        if result.trim().is_empty() || session.makes_up.as_ref().is_some_and(|makes_up| !makes_up.deliver) {
+        if result.trim().is_empty()
+            || agent.keeps_quiet(result)
+            || session.makes_up.as_ref().is_some_and(|makes_up| !makes_up.deliver)
+        {
             return None;
         }
         let notification = Notification {
@@ -166,8 +171,11 @@ impl DaemonState {
 
 impl Draft {
     /// What later ticks go on from.
-    fn note_success(&mut self, session: &Session, steps: &[Step]) {
-        self.record.last_success = Some(session.id);
+    fn note_success(&mut self, session: &Session, steps: &[Step], kept_quiet: bool) {
+        // The next tick needs to know what was last said, or it would say it again.
+        if !kept_quiet {
+            self.record.last_success = Some(session.id);
+        }
         self.record.last_success_at = self.record.last_success_at.max(session.started_at);
         if let Some(check) = journal::checks(steps, Stage::Precheck).next() {
             self.record.precheck_digest = Some(check.digest.clone());

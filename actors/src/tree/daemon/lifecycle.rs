@@ -41,6 +41,7 @@ impl DaemonState {
         self.retired = current.is_none();
         self.agent = current.unwrap_or(&self.agent).clone();
         self.look_at_inbox = true;
+        self.look_at_threads = true;
         if !self.in_charge {
             self.take_charge().await?;
         } else if self.needs.ownership.cluster().is_shared() {
@@ -98,10 +99,12 @@ impl DaemonState {
     pub(super) async fn advance(&mut self) -> Result<(), DaemonError> {
         if self.in_charge && self.retired && self.runs() {
             self.abandon_waiting().await?;
+            self.start_turns().await?;
         }
         match self.course() {
             Course::StartWhatWaits if self.runs() => {
                 self.start_next().await?;
+                self.start_turns().await?;
                 if self.schedules() {
                     self.listen_for_silence().await?;
                 }

@@ -10,6 +10,7 @@ mod parallel;
 mod requests;
 mod sessions;
 mod silence;
+mod threads;
 mod tick;
 mod timer;
 
@@ -77,6 +78,8 @@ pub struct DaemonState {
     open: BTreeMap<Uuid, Box<OpenSession>>,
     /// The inbox may hold something that should start a tick.
     look_at_inbox: bool,
+    /// A person may have written something that can be answered now.
+    look_at_threads: bool,
     no_wake_before: Timestamp,
     latest_tick: Option<Uuid>,
     timer: Option<Task>,
@@ -126,6 +129,7 @@ impl Actor for DaemonActor {
             awake_since: needs.ledger.now(),
             open: BTreeMap::new(),
             look_at_inbox: true,
+            look_at_threads: true,
             no_wake_before: Timestamp::MIN,
             latest_tick: None,
             timer: None,
@@ -191,6 +195,7 @@ impl DaemonState {
             ToDaemon::Wake => {
                 self.needs.addresses.daemons.woke(&self.agent.name);
                 self.look_at_inbox = true;
+                self.look_at_threads = true;
             }
             // Its sender has stopped waiting, and has been told that it did not happen.
             ToDaemon::Request(_, reply) if reply.is_closed() => {}

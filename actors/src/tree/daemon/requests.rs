@@ -3,14 +3,14 @@
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::{DaemonError, DaemonState};
+use super::{DaemonError, DaemonState, Draft};
 use crate::{
     agent::profile,
     messages::requests::shutting_down,
     ports::store::StoreError,
     records::{
-        Answer, DaemonRequest, Entry, IncidentKey, Mode, Outcome, Phase, Reason, RequestError, Session, Step, Trigger,
-        Triggered,
+        Answer, DaemonRequest, Entry, IncidentKey, Mode, Outcome, Phase, Reason, RequestError, Session, Step, Topic,
+        Trigger, Triggered,
     },
     rules::conflict::Arrival,
 };
@@ -79,8 +79,13 @@ impl DaemonState {
             DaemonRequest::FirstCycle if let Some(tick) = self.record.tick.or(self.latest_tick) => {
                 Ok(Answer::Opened(Triggered::Started, tick))
             }
-            DaemonRequest::Trigger | DaemonRequest::FirstCycle => self.trigger(None).await,
-            DaemonRequest::TriggerWith { input } => self.trigger(Some(input)).await,
+            DaemonRequest::Trigger | DaemonRequest::FirstCycle => self.trigger(self.ledger().new_id(), None).await,
+            DaemonRequest::TriggerAs(id) if self.ledger().get::<Session>(id).await?.is_some() => {
+                Ok(Answer::Opened(Triggered::Started, id))
+            }
+            DaemonRequest::TriggerAs(id) => self.trigger(id, None).await,
+            DaemonRequest::ChatFrom { message, from } => self.chat_from(from, message).await,
+            DaemonRequest::TriggerWith { input } => self.trigger(self.ledger().new_id(), Some(input)).await,
             DaemonRequest::Backfill(_) if self.record.backfill.is_some() => {
                 let name = &self.agent.name;
                 Err(conflict(format!(
@@ -103,11 +108,11 @@ impl DaemonState {
         }
     }
 
-    fn manual(&self, mode: Mode) -> Session {
+    pub(super) fn manual(&self, mode: Mode) -> Session {
         self.ledger().new_session(&self.agent.name, mode, Trigger::Manual)
     }
 
-    async fn trigger(&mut self, input: Option<String>) -> Result<Answer, Unanswered> {
+    async fn trigger(&mut self, id: Uuid, input: Option<String>) -> Result<Answer, Unanswered> {
         // Whoever triggers a tick that waits for its provider wants it tried now. Input needs a tick of its own.
         if let Some(&Session { id, phase: Phase::AwaitingRetry { .. }, .. }) = self.current().map(|open| &open.session)
             && input.is_none()
@@ -116,8 +121,7 @@ impl DaemonState {
             return Ok(Answer::Opened(Triggered::Started, id));
         }
         let input = input.map(|text| self.ledger().workspace().mask.text(&text).into_owned());
-        let session = Session { input, ..self.manual(Mode::Daemon) };
-        let id = session.id;
+        let session = Session { id, input, ..self.manual(Mode::Daemon) };
         let how = match self.arrive(session).await? {
             Arrival::Start => Triggered::Started,
             Arrival::Queue => Triggered::Queued,
@@ -155,40 +159,80 @@ impl DaemonState {
     }
 
     async fn continue_chat(&mut self, id: Uuid, message: String) -> Result<Answer, Unanswered> {
-        let name = &self.agent.name;
-        let session = self.ledger().get::<Session>(id).await?.filter(|session| session.agent == *name);
-        let session = session.ok_or_else(|| RequestError::NotFound(format!("`{name}` has no session {id}")))?;
+        let session = self.own_session(id).await?;
         if session.mode != Mode::Chat {
-            let fix = "leave the session out to start one";
+            let fix = "leave the session out to start one, or start one from it";
             return Err(conflict(format!("that is a {} session, which a chat cannot continue; {fix}", session.mode)));
         }
         if session.status().is_open() {
             return Err(conflict("that chat is still answering; wait for it"));
         }
-        self.open_side_session(Session { crashes: 0, ..session }, message).await
+        self.open_side_session(Session { crashes: 0, thread: None, ..session }, message).await
+    }
+
+    async fn chat_from(&mut self, from: Uuid, message: String) -> Result<Answer, Unanswered> {
+        self.own_session(from).await?;
+        let topic = Topic { session: Some(from), delivery: None };
+        self.open_side_session(Session { topic: Some(topic.into()), ..self.manual(Mode::Chat) }, message).await
+    }
+
+    async fn own_session(&self, id: Uuid) -> Result<Session, Unanswered> {
+        let name = &self.agent.name;
+        let session = self.ledger().get::<Session>(id).await?.filter(|session| session.agent == *name);
+        Ok(session.ok_or_else(|| RequestError::NotFound(format!("`{name}` has no session {id}")))?)
     }
 
     async fn open_side_session(&mut self, session: Session, text: String) -> Result<Answer, Unanswered> {
-        let Session { id, mode, .. } = session;
-        let name = &self.agent.name;
-        if self.agent.model().is_none() {
-            return Err(conflict(format!("`{name}` takes no {mode}; it has no model")));
+        let id = session.id;
+        if let Some(why) = self.refusal_of(session.mode) {
+            return Err(conflict(why));
         }
-        if profile(&self.agent, mode).is_none() {
-            return Err(conflict(format!("`{name}` takes no {mode}; enable `modes.{mode}` in its agent.json")));
-        }
-        if self.record.side_sessions.len() >= MAX_SIDE_SESSIONS {
-            let why = format!("`{name}` has {MAX_SIDE_SESSIONS} tasks and chats open; wait for one to end");
+        if !self.has_room_for_a_side_session() {
+            let why =
+                format!("`{}` has {MAX_SIDE_SESSIONS} tasks and chats open; wait for one to end", self.agent.name);
             return Err(RequestError::Full(why).into());
         }
-        let index = self.ledger().last_step(id).await?.map_or(0, |last| last.index + 1);
-        if index >= MAX_CHAT_STEPS {
+        if !self.has_room_for_a_turn(id).await? {
             return Err(conflict(format!("that chat has reached {MAX_CHAT_STEPS} steps; start a new one")));
         }
-        let entry = Entry::Input { text: self.ledger().workspace().mask.text(&text).into_owned() };
-        let mut draft = self.draft();
-        draft.tx.put(&Step { session: id, index, at: self.now(), elapsed_ms: 0, entry });
-        self.launch(draft, session).await?;
+        self.begin_turn(self.draft(), session, &text).await?;
         Ok(Answer::Opened(Triggered::Started, id))
+    }
+
+    pub(super) fn refusal_of(&self, mode: Mode) -> Option<String> {
+        let why = if self.retired {
+            "its file is gone".into()
+        } else if self.agent.model().is_none() {
+            "it has no model".into()
+        } else if profile(&self.agent, mode).is_none() {
+            format!("enable `modes.{mode}` in its agent.json")
+        } else {
+            return None;
+        };
+        Some(format!("`{}` takes no {mode}; {why}", self.agent.name))
+    }
+
+    pub(super) fn has_room_for_a_side_session(&self) -> bool {
+        self.record.side_sessions.len() < MAX_SIDE_SESSIONS
+    }
+
+    pub(super) async fn has_room_for_a_turn(&self, chat: Uuid) -> Result<bool, StoreError> {
+        Ok(self.next_index(chat).await? < MAX_CHAT_STEPS)
+    }
+
+    async fn next_index(&self, session: Uuid) -> Result<usize, StoreError> {
+        Ok(self.ledger().last_step(session).await?.map_or(0, |last| last.index + 1))
+    }
+
+    pub(super) async fn begin_turn(
+        &mut self,
+        mut draft: Draft,
+        session: Session,
+        text: &str,
+    ) -> Result<(), DaemonError> {
+        let index = self.next_index(session.id).await?;
+        let entry = Entry::Input { text: self.ledger().workspace().mask.text(text).into_owned() };
+        draft.tx.put(&Step { session: session.id, index, at: self.now(), elapsed_ms: 0, entry });
+        self.launch(draft, session).await
     }
 }

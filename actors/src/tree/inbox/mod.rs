@@ -1,6 +1,10 @@
-//! The inbox takes events in, and supervises a child for each source that this server watches.
+//! The inbox takes events in, and supervises a child for each source and each channel that this server watches.
 
+mod channel;
+mod commands;
+mod people;
 mod source;
+mod watcher;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -8,7 +12,7 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::time::Instant;
 
 pub use self::source::Needs;
-use self::source::{SourceActor, Watch};
+use self::{channel::Line, source::Watch, watcher::Watcher};
 use crate::{
     messages::{
         Handled, ToInbox,
@@ -32,7 +36,7 @@ pub struct InboxState {
 }
 
 struct Child {
-    watch: Watch,
+    watch: Watcher,
     cell: ActorCell,
     started: Instant,
     crashes: u32,
@@ -92,15 +96,16 @@ impl InboxState {
                 if is_watched && self.needs.ownership.looks_after(&agent.name) {
                     let watch =
                         Watch { needs: self.needs.clone(), agent: agent.clone(), name: source.settings.name.clone() };
-                    wanted.insert(watch.id(), watch);
+                    wanted.insert(watch.id(), Watcher::Source(watch));
                 }
             }
         }
+        wanted.extend(Line::all(&self.needs).into_iter().map(|line| (line.id(), Watcher::Channel(line))));
         self.sources.retain(|id, child| {
-            let stays = wanted.get(id).is_some_and(|watch| Arc::ptr_eq(&watch.agent, &child.watch.agent));
+            let stays = wanted.get(id).is_some_and(|watch| watch.is_like(&child.watch));
             if !stays {
                 child.cell.kill();
-                child.watch.set_down(false);
+                self.needs.set_down(id, false);
             }
             stays
         });
@@ -112,27 +117,23 @@ impl InboxState {
         Ok(())
     }
 
-    async fn start(&mut self, watch: Watch, crashes: u32) -> Handled {
-        let (actor, _) = Actor::spawn_linked(None, SourceActor, watch.clone(), self.myself.get_cell()).await?;
-        self.sources.insert(
-            watch.id(),
-            Child { watch, cell: actor.get_cell(), started: Instant::now(), crashes, _restart: None },
-        );
+    async fn start(&mut self, watch: Watcher, crashes: u32) -> Handled {
+        let cell = watch.clone().spawn(self.myself.get_cell()).await?;
+        self.sources.insert(watch.id(), Child { watch, cell, started: Instant::now(), crashes, _restart: None });
         Ok(())
     }
 
     fn child_ended(&mut self, ChildEnded { actor, why }: ChildEnded) {
         let Some((id, child)) = self.sources.iter_mut().find(|(_, child)| child.cell.get_id() == actor) else { return };
-        tracing::error!(agent = %child.watch.agent.name, "the source {} crashed: {why}", child.watch.name);
+        tracing::error!("the source {id} crashed: {why}");
         let earlier = if child.started.elapsed() < LONGEST_PAUSE { child.crashes } else { 0 };
         child.crashes = earlier + 1;
         let pause = doubled(Duration::from_secs(1), earlier, LONGEST_PAUSE);
         child._restart = Some(Task::send_after(&self.myself, pause, ToInbox::Restart(id.clone())));
         let watch = child.watch.clone();
-        watch.set_down(true);
+        self.needs.set_down(id, true);
         if earlier > 0 {
-            let key = IncidentKey::Source(watch.name.clone());
-            self.intake.spawn(&self.myself, async move { watch.report(key, "it keeps crashing; see the log").await });
+            self.intake.spawn(&self.myself, async move { watch.report("it keeps crashing; see the log").await });
         }
     }
 }

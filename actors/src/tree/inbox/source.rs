@@ -12,7 +12,7 @@ use tokio::{
 use crate::{
     agent::intake::{Failed, Look},
     ledger::Ledger,
-    messages::{ownership::Ownership, tasks::Task},
+    messages::{ownership::Ownership, requests::Requests, tasks::Task},
     ports::{AgentSource, Host, sources_of},
     records::IncidentKey,
     rules::{incidents::NewIncident, silence},
@@ -34,9 +34,16 @@ pub struct Needs {
     pub ledger: Ledger,
     pub ownership: Arc<Ownership>,
     pub host: Arc<dyn Host>,
-    /// As `AGENT/SOURCE`.
+    pub requests: Requests,
+    /// As `AGENT/SOURCE`, or `*/SINK`.
     pub sources_down: Arc<Watched<BTreeSet<String>>>,
     pub starting: Mutex<()>,
+}
+
+impl Needs {
+    pub fn set_down(&self, id: &str, is_down: bool) {
+        self.sources_down.update(|all| if is_down { all.insert(id.into()) } else { all.remove(id) });
+    }
 }
 
 #[derive(Clone)]
@@ -69,8 +76,8 @@ impl Watch {
         format!("{}/{}", self.agent.name, self.name)
     }
 
-    pub fn set_down(&self, is_down: bool) {
-        self.needs.sources_down.update(|all| if is_down { all.insert(self.id()) } else { all.remove(&self.id()) });
+    fn set_down(&self, is_down: bool) {
+        self.needs.set_down(&self.id(), is_down);
     }
 
     async fn keep_looking(&self, source: AgentSource<'_>) {

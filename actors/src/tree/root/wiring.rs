@@ -100,6 +100,7 @@ impl Wiring {
             host: self.runs.host.clone(),
             sources_down: self.sources_down.clone(),
             starting: Default::default(),
+            requests: self.requests.clone(),
         }
     }
 
@@ -133,7 +134,7 @@ impl Wiring {
 /// Tells the actor, if any, that has work because of a commit.
 fn route(hint: &Hint, addresses: &Addresses) {
     match hint {
-        Hint::Event { agent } => addresses.daemons.wake(agent),
+        Hint::Event { agent } | Hint::Conversation { agent } => addresses.daemons.wake(agent),
         Hint::Outbox { lane } => addresses.alerts.tell(ToAlerts::Outbox(lane.clone())),
         Hint::Note { id } => addresses.memory.tell(ToMemory::Changed(*id)),
         Hint::Extraction { agent } => addresses.memory.tell(ToMemory::Extract { agent: agent.clone() }),

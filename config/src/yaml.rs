@@ -1,0 +1,27 @@
+//! YAML that tickd writes for a person to edit, and reads back.
+
+use serde::Serialize;
+use serde_json::Value;
+
+pub fn write(value: &impl Serialize) -> Result<String, String> {
+    // A line that is folded hides where a command's own lines end.
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: true, folded_wrap_chars: usize::MAX };
+    serde_saphyr::to_string_with_options(value, options).map_err(|error| error.to_string())
+}
+
+pub fn parse(text: &str) -> Result<Value, String> {
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| format!("not valid YAML: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_written_reads_back_the_same() {
+        let texts = ["a\nb\n", " a\n\n b ", "007", "no", "null", "", "a: b # c", "\r\n\t\u{1b}é", &"long ".repeat(99)];
+        let value = serde_json::json!({"texts": texts, "number": 1.5, "nothing": null, "map": {}});
+        assert_eq!(parse(&write(&value).unwrap()), Ok(value));
+    }
+}
