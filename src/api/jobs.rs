@@ -2,10 +2,7 @@
 
 use axum::{Json, extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
-use tickd_actors::{
-    ledger::Page,
-    records::{Approval, DaemonRequest, Mode, Outcome, RequestError, Session, Verdict},
-};
+use tickd_actors::records::{DaemonRequest, Mode, Outcome, RequestError, Session};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 use uuid::Uuid;
@@ -14,7 +11,7 @@ use super::{
     Accepted, Answer, ApiError, Routes, Shared, accepted,
     extract::{self, Body, Paging, Path, Query},
     sessions::{self, Filter, Transcript},
-    views::{Paged, SessionView},
+    views::SessionView,
 };
 
 pub fn routes() -> Routes {

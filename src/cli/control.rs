@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tickd_actors::{
     Role,
-    records::{Approval, Verdict, short_id},
+    records::{Verdict, short_id},
 };
 
 use super::{
@@ -18,8 +18,8 @@ use super::{
     render, send, status, transfer, watch,
 };
 use crate::api::replies::{
-    AgentView, Agents, Alerts, Approvals, ChatReply, DaemonView, DeliveryView, EventView, Events, Purged, Sessions,
-    Sources, TaskId, Transcript, TriggerReply,
+    AgentView, Agents, Alerts, ChatReply, DaemonView, DeliveryView, EventView, Events, Purged, Sessions, Sources,
+    TaskId, Transcript, TriggerReply,
 };
 
 pub async fn operate(global: &Global, mut command: Operate) -> Exit {

@@ -1,13 +1,13 @@
 //! How sessions, events, sources and alerts are shown.
 
-use tickd_actors::records::{AlertKind, Approval, Exposure, Mode, Trigger, short_id};
+use tickd_actors::records::{AlertKind, Exposure, Mode, Trigger, short_id};
 
 use super::{
     Exit, Global,
     output::{done, list},
     render::{self, brief, brief_if_any, relative, text},
 };
-use crate::api::replies::{AlertView, DeliveryView, EventView, SessionView, SourceView, Time, Transcript};
+use crate::api::replies::{AlertView, DeliveryView, EventView, SessionView, SourceView, Transcript};
 
 pub fn sessions(global: &Global, sessions: &[SessionView]) -> Exit {
     let header = ["ID", "AGENT", "STATUS", "TRIGGER", "WHEN", "TOOK", "SPENT", "OUTCOME"];

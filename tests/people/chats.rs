@@ -17,7 +17,7 @@ async fn a_reply_to_any_part_of_a_result_is_one_chat_that_knows_the_tick_and_ans
     in_both(async |service| {
         let mock = Mock::new(echo).await;
         let (site, phone) = site_with(service, &mock, "").await;
-        let server = site.agent("a", "deliver: {to: [phone]}").start().await;
+        let server = site.agent("a", &format!("{ON_TRIGGER}\ndeliver: {{to: [phone]}}")).start().await;
         site.ok(&["send", "a", "db1 is at 97%"]).await;
         let tick = server.tick("a").await;
         let last = phone.post("The end.").await;
@@ -98,9 +98,9 @@ async fn commands_need_no_model_act_once_and_reach_only_the_sinks_own_daemons() 
 async fn ask_from_begins_a_chat_that_knows_a_session() {
     let mock = Mock::new(echo).await;
     let site = Site::new(&mock);
-    let server = site.agent("a", "").agent("b", "").start().await;
+    let server = site.agent("a", "").start().await;
     let tick = server.tick("a").await;
-    assert_eq!(site.ok(&["ask", "b", "--from", tick["id"].as_str().unwrap(), "say-1"]).await, "heard-1\n");
+    assert_eq!(site.ok(&["ask", "a", "--from", tick["id"].as_str().unwrap(), "say-1"]).await, "heard-1\n");
     assert_has(&mock.model_requests()[1].text, "Disk is full.");
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     approvals::question,
     support::{
-        Server, Site, assert_has,
+        Site, assert_has,
         messenger::{ME, Messenger, STRANGER, Service},
         mock::{Mock, bash, call, say},
         until,
@@ -19,6 +19,8 @@ use crate::{
     tools::outputs,
 };
 
+/// Its events wait for the next trigger.
+const ON_TRIGGER: &str = "schedule: {interval: off, prompt: Do the job., wake_on_event: false}";
 const ASKS: &str = "tools: {ask: [bash]}\napprovals: {to: [phone]}";
 
 /// With the sink `phone`, to which `more` is added.

@@ -68,7 +68,7 @@ async fn a_quiet_reply_succeeds_archives_and_sends_nothing() {
     let mut site = Site::new(&mock);
     site.set("HOOK_TOKEN", "made-up-hook-token");
     site.write("tickd.yaml", format!("sinks: {{team: {{url: '{}/team', token_env: HOOK_TOKEN}}}}", mock.url));
-    site.agent("a", "deliver: {to: [team, b], quiet: true}")
+    site.agent("a", &format!("{ON_TRIGGER}\ndeliver: {{to: [team, b], quiet: true}}"))
         .agent("b", "deliver: {to: [team]}\nsystem_prompt: Say HEARTBEAT_OK.");
     assert_has(site.ok(&["check"]).await, "names HEARTBEAT_OK");
     let server = site.start().await;

@@ -11,7 +11,7 @@ use super::{
     tools::{self, Listed, delegate},
 };
 use crate::{
-    ports::{CallContext, Definition, Effect, Tool, ToolOutput, ToolSpec},
+    ports::{Definition, Effect, Tool, ToolOutput, ToolSpec},
     records::{Call, CallEffect, Failure, Reason, Step, ToolResult},
     rules::journal,
     util::text,

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 
 use crate::{
-    Adapter, Budget, HookSettings, Kind, McpServer, Price, Provider, SinkSettings,
+    Budget, HookSettings, McpServer, Price, Provider, SinkSettings,
     read::section::{Findings, NamedSecrets, Section},
     secrets::MaskRules,
     url, zone,

@@ -6,7 +6,6 @@ use super::*;
 use crate::support::{
     dovecot::{Dovecot, FAR_NAME, PASSWORD, plain},
     media,
-    mock::call,
     postgres::Postgres,
 };
 

@@ -107,7 +107,8 @@ fn content_of(request: &Value) -> Result<(String, Vec<(String, String)>), &'stat
     if text.contains("<!") || text.contains("<@") || request.get("link_names").is_some() {
         return Err("it mentions somebody");
     }
-    if text.is_empty() || text.chars().count() > 4000 {
+    let as_shown = text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
+    if text.is_empty() || as_shown.chars().count() > 4000 {
         return Err("msg_too_long");
     }
     let mut buttons = Vec::new();

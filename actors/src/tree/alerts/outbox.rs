@@ -9,10 +9,7 @@ use super::{Needs, posting::Posting, turns::Turns};
 use crate::{
     ledger::{Ledger, Tx},
     ports::{SinkError, Source, sink_named, store::StoreError},
-    records::{
-        Delivery, DeliveryStatus, Event, IncidentKey, NewEvent, Notification, NotificationKind, Post, RequestError,
-        Target,
-    },
+    records::{Delivery, DeliveryStatus, Event, IncidentKey, NewEvent, Notification, Post, RequestError, Target},
     rules::{gather, incidents::NewIncident},
     util::{
         text,

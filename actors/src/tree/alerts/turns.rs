@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use crate::records::{Delivery, NotificationKind, Target};
+use crate::records::{Delivery, Target};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Queue {

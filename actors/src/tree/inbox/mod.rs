@@ -19,7 +19,6 @@ use crate::{
         tasks::{ChildEnded, Task, Tasks},
     },
     ports::sources_of,
-    records::IncidentKey,
     util::time::doubled,
 };
 

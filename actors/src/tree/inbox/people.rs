@@ -119,11 +119,26 @@ impl<'a> Hearing<'a> {
         Ok(())
     }
 
+    /// A reply can overtake the record of the post that it answers, so it waits a little for one that is going out.
+    async fn post_named(&self, message: &str) -> Result<Option<Post>, RequestError> {
+        let is_going_out =
+            |head: &Delivery| head.attempts == 0 && self.seats.iter().any(|seat| seat.sink == head.to.name());
+        let give_up_at = tokio::time::Instant::now() + Duration::from_secs(2);
+        loop {
+            let may_come = self.ledger().lane_heads().await?.iter().any(is_going_out);
+            let post = self.ledger().get::<Post>(message).await?;
+            if post.is_some() || !may_come || tokio::time::Instant::now() > give_up_at {
+                return Ok(post);
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
     /// A reply to what another sink has posted counts as a reply to nothing.
     async fn incoming(&self, written: &'a Written) -> Result<Incoming<'a>, RequestError> {
         let plain = Incoming { written, seat: self.seats[0], parent: None, delivery: None };
         let Some(parent) = &written.parent else { return Ok(plain) };
-        let Some(parent) = self.ledger().get::<Post>(parent).await? else { return Ok(plain) };
+        let Some(parent) = self.post_named(parent).await? else { return Ok(plain) };
         let Some(seat) = self.seats.iter().find(|seat| seat.sink == parent.sink) else { return Ok(plain) };
         let delivery = self.ledger().get(parent.delivery.unwrap_or_default()).await?;
         Ok(Incoming { written, seat: *seat, parent: Some(parent), delivery })
