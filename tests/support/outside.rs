@@ -104,6 +104,10 @@ impl Clock for Outside {
         Uuid::from_u64_pair(made, self.random.lock().unwrap().u64(..))
     }
 
+    fn new_secret(&self) -> Uuid {
+        self.new_id()
+    }
+
     fn random(&self) -> f64 {
         self.random.lock().unwrap().f64()
     }

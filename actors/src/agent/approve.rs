@@ -47,7 +47,7 @@ impl Run<'_> {
             question: preview.question,
             parameters: Some(tool.parameters.clone()),
             ruling: None,
-            link_key: Some(Uuid::new_v4()),
+            link_key: Some(self.ledger().clock().new_secret()),
         };
         let message = approvals::message(&approval.clone().masked(&self.ledger().workspace().mask));
         // A delegate's question goes where its caller's do, since that is whose tick waits.

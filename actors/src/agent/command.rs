@@ -77,11 +77,12 @@ impl Run<'_> {
         };
         let line = Command { stdin: Some(stdin).filter(|text| !text.is_empty()), timeout, ..Command::shell(command) };
         let ran = self.showing_output(Some(command), self.needs().host.run(&self.assignment.context, line)).await?;
-        let mut output = ran.result;
-        if let Some(limit) = timeout.filter(|_| output.exit == CommandExit::TimedOut) {
-            output.stderr += &format!("\n[`{stage}.timeout` is {}]", tickd_config::duration::show(limit));
+        let output = ran.result;
+        let passed_limit = timeout.filter(|_| output.exit == CommandExit::TimedOut);
+        let mut check = self.check_of(stage, output);
+        if let Some(limit) = passed_limit {
+            check.output += &format!("\n[`{stage}.timeout` is {}]", tickd_config::duration::show(limit));
         }
-        let check = self.check_of(stage, output);
         // Nothing reads a postcheck that has passed.
         let is_read = (check.printed || check.complained) && (stage != Stage::Postcheck || check.code != Some(0));
         if is_read && self.needs().host.has_network(&self.agent) {

@@ -15,6 +15,11 @@ pub trait Clock: Send + Sync {
         Uuid::now_v7()
     }
 
+    /// One that nobody can guess.
+    fn new_secret(&self) -> Uuid {
+        Uuid::new_v4()
+    }
+
     /// From 0 up to 1.
     fn random(&self) -> f64 {
         fastrand::f64()

@@ -10,7 +10,7 @@ use tickd_actors::{
 };
 use tickd_config::{Section, url};
 
-use super::{MRKDWN, TEXT_LIMIT, escaped, message, socket};
+use super::{MRKDWN, TEXT_LIMIT, escaped, message, place::Place, socket};
 use crate::{
     net,
     sinks::{pace, webhook::secret, wording::Wording},
@@ -36,23 +36,6 @@ pub struct App {
     app_token: Result<String, String>,
     channel: String,
     room: Option<Room>,
-}
-
-/// A message, as its post names it.
-pub struct Place<'a> {
-    pub channel: &'a str,
-    pub ts: &'a str,
-}
-
-impl<'a> Place<'a> {
-    pub fn name(&self) -> String {
-        format!("slack:{}:{}", self.channel, self.ts)
-    }
-
-    fn parse(name: &'a str) -> Option<Self> {
-        let (channel, ts) = name.strip_prefix("slack:")?.split_once(':')?;
-        Some(Self { channel, ts })
-    }
 }
 
 impl App {

@@ -1,6 +1,7 @@
 //! Slack: an incoming webhook, which only posts, or an app, which also listens.
 
 mod app;
+mod place;
 mod socket;
 
 use reqwest::RequestBuilder;

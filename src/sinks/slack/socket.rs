@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tickd_actors::ports::{Act, Heard, Listener, SinkError, Written};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
-use super::app::Place;
+use super::place::Place;
 use crate::net::WebSocket;
 
 /// After this long a silence the line is pinged, and after another it is given up.

@@ -23,6 +23,8 @@ use super::{Act, Facts, Shared, Update, fields_of};
 pub const BOT_TOKEN: &str = "xoxb-made-up-bot-token";
 pub const APP_TOKEN: &str = "xapp-made-up-app-token";
 
+type Buttons = Vec<(String, String)>;
+
 fn ts(id: usize) -> String {
     format!("1800000000.{id:06}")
 }
@@ -100,7 +102,7 @@ fn call(facts: &mut Facts, method: &str, request: Value) -> Result<Value, &'stat
 }
 
 /// It also refuses a mention, which Slack would deliver.
-fn content_of(request: &Value) -> Result<(String, Vec<(String, String)>), &'static str> {
+fn content_of(request: &Value) -> Result<(String, Buttons), &'static str> {
     let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let mut text = word(&request["text"]);

@@ -12,11 +12,15 @@ use std::{
 use async_trait::async_trait;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use super::{Needs, people::Hearing};
+use super::{
+    Needs,
+    commands::{self, Command},
+    people::Hearing,
+};
 use crate::{
     messages::tasks::Task,
-    ports::{Channel, Heard, Listener, Sink, SinkError, rooms, sink_named},
-    records::{IncidentKey, WORKSPACE},
+    ports::{Act, Channel, Heard, Listener, Sink, SinkError, rooms, sink_named},
+    records::{IncidentKey, RequestError, WORKSPACE},
     rules::incidents::NewIncident,
     util::{text, time::doubled, watched::Watched},
 };
@@ -138,6 +142,20 @@ impl Listener for Listening {
             self.log_stranger(&heard);
             return Ok(Some(format!("You may not decide here. Your id is {}.", heard.person)));
         };
-        hearing.act().await.map_err(|error| SinkError::passing(error.to_string()))
+        act(&hearing, &heard.act).await.map_err(|error| SinkError::passing(error.to_string()))
     }
+}
+
+/// After an error it has not been dealt with, and must be heard again.
+async fn act<'a>(hearing: &Hearing<'a>, act: &'a Act) -> Result<Option<String>, RequestError> {
+    let written = match act {
+        Act::Tap(data) => return hearing.tap(data).await.map(Some),
+        Act::Message(written) => written,
+    };
+    let incoming = hearing.incoming(written).await?;
+    match Command::parse(&written.text).filter(|_| written.is_to_the_bot) {
+        Some(command) => commands::carry_out(hearing, &incoming, command).await?,
+        None => hearing.message(&incoming).await?,
+    }
+    Ok(None)
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tickd_config::Workspace;
 
-use super::{Needs, commands};
+use super::Needs;
 use crate::{
     ledger::{Ledger, Tx},
-    ports::{Act, Heard, Room, Written, rooms},
+    ports::{Heard, Room, Written, rooms},
     records::{Approval, Conversation, Delivery, Post, RequestError, Ruling, Said, Thread, Topic},
     rules::approvals::{self, Choice},
     util::{digest::digest, text, time::elapsed},
@@ -70,21 +70,13 @@ impl<'a> Hearing<'a> {
         &self.needs.ledger
     }
 
-    /// After an error it has not been dealt with, and must be heard again.
-    pub async fn act(&self) -> Result<Option<String>, RequestError> {
-        match &self.heard.act {
-            Act::Tap(data) => self.tap(data).await.map(Some),
-            Act::Message(written) => self.message(written).await.map(|()| None),
-        }
-    }
-
     fn signature(&self, sink: &str) -> Ruling {
         let Heard { person, name, .. } = self.heard;
         let named = |name: &String| format!("{} ({person})", approvals::visible(&text::line(name, 60)));
         Ruling { by: name.as_ref().map_or(person.clone(), named), via: sink.into(), ..Ruling::default() }
     }
 
-    async fn tap(&self, data: &str) -> Result<String, RequestError> {
+    pub async fn tap(&self, data: &str) -> Result<String, RequestError> {
         let too_late = || Ok("That has been decided, or has run out.".into());
         let Some((id, choice)) = approvals::tapped(data) else { return too_late() };
         let Some(approval) = self.ledger().waiting_approval(id).await? else { return too_late() };
@@ -99,15 +91,12 @@ impl<'a> Hearing<'a> {
         }
     }
 
-    async fn message(&self, written: &Written) -> Result<(), RequestError> {
-        let incoming = self.incoming(written).await?;
-        if let Some(command) = commands::Command::parse(&written.text).filter(|_| written.is_to_the_bot) {
-            return commands::carry_out(self, &incoming, command).await;
-        }
+    pub async fn message(&self, incoming: &Incoming<'_>) -> Result<(), RequestError> {
+        let written = incoming.written;
         while self.ledger().get::<Post>(&written.message).await?.is_none() {
             let mut tx = Tx::default();
             let mut post = incoming.post(self.ledger());
-            let notice = self.draft(&mut tx, &mut post, &incoming).await?;
+            let notice = self.draft(&mut tx, &mut post, incoming).await?;
             // What people say to each other in a group is none of our business.
             let is_for_us = self.heard.is_private || written.is_to_the_bot || incoming.parent.is_some();
             if let Some(notice) = notice.filter(|_| is_for_us || incoming.seat.room.agent.is_some()) {
@@ -135,7 +124,7 @@ impl<'a> Hearing<'a> {
     }
 
     /// A reply to what another sink has posted counts as a reply to nothing.
-    async fn incoming(&self, written: &'a Written) -> Result<Incoming<'a>, RequestError> {
+    pub async fn incoming(&self, written: &'a Written) -> Result<Incoming<'a>, RequestError> {
         let plain = Incoming { written, seat: self.seats[0], parent: None, delivery: None };
         let Some(parent) = &written.parent else { return Ok(plain) };
         let Some(parent) = self.post_named(parent).await? else { return Ok(plain) };
