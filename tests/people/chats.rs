@@ -133,3 +133,22 @@ async fn a_wrong_token_is_an_incident_that_does_not_show_the_token() {
     assert_eq!(alert["key"], "source_down:phone");
     assert!(!server.log().contains("wrong-made-up"));
 }
+
+#[tokio::test]
+async fn a_chat_that_waits_for_its_person_takes_their_next_message_or_says_why_not() {
+    let mock = Mock::script(vec![call("ask_person", json!({"question": "Which host?"})), bash("touch ran")]).await;
+    let (site, phone) = site_with(Service::Slack, &mock, "agent: aide").await;
+    let server = site.agent("aide", "tools: {allow: [ask_person], ask: [bash]}").start().await;
+    phone.say(ME, "Look at a disk");
+    let in_thread = phone.post("aide asks: Which host?").await;
+    phone.reply(ME, &in_thread, "db1");
+    phone.post("in the main chat").await;
+    phone.reply(ME, &in_thread, "hello?");
+    phone.post("That waits until").await;
+    phone.reply(ME, &in_thread, "deny not that");
+    phone.reply(ME, &phone.post("Denied by").await, "deny again");
+    phone.post("has been decided").await;
+    let chat = server.list("/sessions?mode=chat", "sessions").await.pop().unwrap();
+    assert_eq!(outputs(&server.ended(chat["id"].as_str().unwrap()).await)[0], "They answered: db1");
+    assert!(!site.root.join("ran").exists());
+}

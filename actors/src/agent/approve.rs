@@ -5,14 +5,16 @@ use std::time::Duration;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Supervisor, run::Run};
-use crate::{
-    ledger::Tx,
-    ports::{Interrupt, TickExit, ToolSpec, Waiting},
-    records::{Approval, Entry, IncidentKey, Mode, Question, Session, Trigger},
-    rules::{approvals, incidents::NewIncident, journal, phase::Move},
-    util::{text, time::elapsed},
-};
+use super::Supervisor;
+use super::run::Run;
+use crate::ledger::Tx;
+use crate::ports::{Interrupt, TickExit, ToolSpec, Waiting};
+use crate::records::{Approval, Entry, IncidentKey, Mode, Question, Session, Trigger};
+use crate::rules::incidents::NewIncident;
+use crate::rules::phase::Move;
+use crate::rules::{approvals, journal};
+use crate::util::text;
+use crate::util::time::elapsed;
 
 /// How often the store is read in case a hint was lost.
 const LOOK_EVERY: Duration = Duration::from_secs(10);
@@ -54,12 +56,15 @@ impl Run<'_> {
         let owner = self.assignment.callers.first().map_or(&self.agent, |caller| &caller.agent);
         let thread = self.ledger().get::<Session>(self.assignment.context.scope).await?.and_then(|top| top.thread);
         let mut to = Vec::from_iter(owner.asks().iter().filter(|name| **name != owner.name).cloned());
-        to.extend(thread.map(|thread| thread.sink));
+        to.extend(thread.iter().map(|thread| thread.sink.clone()));
         to.sort();
         to.dedup();
         let incident = NewIncident::new(&owner.name, IncidentKey::Approval(approval.id), message);
         let mut tx = Tx::default();
         tx.put(&approval);
+        if let Some(thread) = thread.filter(|thread| thread.is_apart) {
+            self.ledger().notice(&mut tx, &thread, &approvals::pointer(&approval));
+        }
         self.ledger().raise(&mut tx, self.own(NewIncident { to: Some(to), ..incident })).await?;
         self.try_append(Entry::Asked { approval: approval.id }, tx).await.map(drop)
     }

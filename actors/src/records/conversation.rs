@@ -65,6 +65,9 @@ pub struct Thread {
     /// The one that it is posted under.
     pub message: String,
     pub conversation: Option<String>,
+    /// What is posted in the sink's own chat is not seen from here.
+    #[serde(default)]
+    pub is_apart: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

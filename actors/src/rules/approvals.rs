@@ -4,11 +4,9 @@ use serde_json::Value;
 use tickd_config::{Mask, OutputSchema};
 use uuid::Uuid;
 
-use crate::{
-    ports::Button,
-    records::{Approval, Delivery, Ruling, Verdict, is_too_deep, short_id},
-    util::text,
-};
+use crate::ports::Button;
+use crate::records::{Approval, Delivery, Ruling, Verdict, is_too_deep, short_id};
+use crate::util::text;
 
 const SHOWN_BYTES: usize = 3000;
 /// Of a reason or an answer.
@@ -83,6 +81,14 @@ pub fn message(approval: &Approval) -> String {
     parts.join("\n")
 }
 
+/// For a thread from which its message cannot be seen.
+pub fn pointer(Approval { agent, tool, question, .. }: &Approval) -> String {
+    match question {
+        Some(question) => format!("{agent} asks: {}", visible(&question.text)),
+        None => format!("{agent} waits for its call of {tool} to be approved, in the main chat."),
+    }
+}
+
 /// What else a person should know before deciding.
 pub fn background(approval: &Approval) -> Vec<String> {
     let cause = approval.cause.as_ref().map(|cause| format!("It ran for {cause}."));
@@ -115,23 +121,62 @@ pub fn tapped(data: &str) -> Option<(Uuid, Choice)> {
     Some((id.parse().ok()?, Choice::from_word(word)?))
 }
 
-/// What a reply to its message means, if anything. Words that may be meant as a yes never deny, and never approve.
-pub fn replied(approval: &Approval, reply: &str) -> Option<Choice> {
-    if approval.question.is_some() {
-        return Some(Choice::Answer(reply.into()));
-    }
-    let (word, rest) = reply.split_once(char::is_whitespace).unwrap_or((reply, ""));
-    match word.trim_end_matches([':', ',', '.']).to_lowercase().as_str() {
-        "deny" => Some(Choice::Deny { reason: Some(rest.into()) }),
-        "edit" => {
-            let (name, written) = rest.split_once(':')?;
-            let mut arguments = approval.arguments.clone();
-            let value = arguments.get_mut(name.trim())?;
-            *value = if value.is_string() { written.trim().into() } else { serde_json::from_str(written).ok()? };
-            Some(Choice::ApproveWith(arguments))
+/// A reply that is meant to decide a call.
+pub enum Deciding<'a> {
+    Deny(&'a str),
+    Edit(&'a str),
+}
+
+impl<'a> Deciding<'a> {
+    /// Words that may be meant as a yes never deny, and never approve.
+    pub fn of(reply: &'a str) -> Option<Self> {
+        let (word, rest) = reply.split_once(char::is_whitespace).unwrap_or((reply, ""));
+        match word.trim_end_matches([':', ',', '.']).to_lowercase().as_str() {
+            "deny" => Some(Self::Deny(rest)),
+            "edit" => Some(Self::Edit(rest)),
+            _ => None,
         }
-        _ => None,
     }
+}
+
+/// What a reply to its message means, or why it means nothing.
+pub fn replied(approval: &Approval, reply: &str) -> Result<Choice, String> {
+    match Deciding::of(reply) {
+        _ if approval.question.is_some() => Ok(Choice::Answer(reply.into())),
+        Some(Deciding::Deny(reason)) => Ok(Choice::Deny { reason: Some(reason.into()) }),
+        Some(Deciding::Edit(edit)) => edited(approval, edit).map(Choice::ApproveWith),
+        None => {
+            Err("tap a button, or reply `deny REASON`, or `edit NAME: VALUE` to approve it with that change".into())
+        }
+    }
+}
+
+fn edited(approval: &Approval, edit: &str) -> Result<Value, String> {
+    let (name, written) = edit.split_once(':').ok_or("write `edit NAME: VALUE`")?;
+    let name = name.trim();
+    let is_an_argument = |name: &str| {
+        let in_schema = approval.parameters.as_ref().and_then(|schema| schema["properties"].get(name));
+        approval.arguments.get(name).or(in_schema).is_some()
+    };
+    let mut later_names = written.lines().skip(1).filter_map(|line| Some(line.split_once(':')?.0));
+    if later_names.any(|name| is_an_argument(name.trim_start_matches("edit "))) {
+        return Err("a reply changes one argument; `tickd approve --edit` changes several".into());
+    }
+    let written = without_code_marks(written.trim());
+    let mut arguments = approval.arguments.clone();
+    let value = arguments.get_mut(name).ok_or(format!("the call has no argument `{name}`"))?;
+    *value = match value {
+        _ if written.is_empty() => return Err(format!("`{name}` was given no value")),
+        Value::String(_) => written.into(),
+        _ => serde_json::from_str(written).map_err(|_| format!("`{name}` takes a value like {value}"))?,
+    };
+    Ok(arguments)
+}
+
+/// People put commands in them, and a shell would run what those print.
+fn without_code_marks(text: &str) -> &str {
+    let inside = |mark: &str| text.strip_prefix(mark)?.strip_suffix(mark).filter(|inner| !inner.contains(mark));
+    inside("```").or(inside("`")).map_or(text, str::trim)
 }
 
 /// `signed` says who chose, and where. The error is for that person.
@@ -268,13 +313,16 @@ mod tests {
     #[test]
     fn only_a_plain_word_decides_by_reply() {
         let approval = call(json!({"command": "ls", "timeout": 5}));
-        assert_eq!(replied(&approval, "Deny, not now"), Some(Choice::Deny { reason: Some("not now".into()) }));
+        assert_eq!(replied(&approval, "Deny, not now"), Ok(Choice::Deny { reason: Some("not now".into()) }));
         assert_eq!(
             replied(&approval, "edit timeout: 9"),
-            Some(Choice::ApproveWith(json!({"command": "ls", "timeout": 9})))
+            Ok(Choice::ApproveWith(json!({"command": "ls", "timeout": 9})))
         );
-        for reply in ["yes", "no problem", "edit it", "edit other: 1"] {
-            assert_eq!(replied(&approval, reply), None, "{reply}");
+        for reply in ["edit command: `df -h`", "edit command:\n```\ndf -h\n```"] {
+            assert_eq!(replied(&approval, reply), Ok(Choice::ApproveWith(json!({"command": "df -h", "timeout": 5}))));
+        }
+        for reply in ["yes", "no problem", "edit it", "edit other: 1", "edit command:", "edit command: a\ntimeout: 1"] {
+            assert!(replied(&approval, reply).is_err(), "{reply}");
         }
     }
 }

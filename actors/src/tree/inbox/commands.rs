@@ -5,10 +5,8 @@ use std::sync::Arc;
 use tickd_config::Agent;
 
 use super::people::{Hearing, Incoming};
-use crate::{
-    ledger::{AlertFilter, Ledger, Paging, Tx},
-    records::{Daemon, DaemonRequest, Post, RequestError, Session, Triggered},
-};
+use crate::ledger::{AlertFilter, Ledger, Paging, Tx};
+use crate::records::{Daemon, DaemonRequest, Post, RequestError, Session, Triggered};
 
 const MAX_LISTED: usize = 30;
 const HELP: &str = "The commands are status, pause NAME, unpause NAME and run NAME. Reply to an agent's message to \
@@ -42,7 +40,10 @@ impl<'a> Command<'a> {
             _ => return None,
         };
         let agent = words.next();
-        words.next().is_none().then_some(Self { verb, agent })
+        match words.next() {
+            None => Some(Self { verb, agent }),
+            Some(_) => text.starts_with('/').then_some(Self { verb: Verb::Help, agent: None }),
+        }
     }
 }
 

@@ -5,20 +5,19 @@ use std::time::Duration;
 use tickd_config::Workspace;
 
 use super::Needs;
-use crate::{
-    ledger::{Ledger, Tx},
-    ports::{Heard, Room, Written, rooms},
-    records::{Approval, Conversation, Delivery, Post, RequestError, Ruling, Said, Thread, Topic},
-    rules::approvals::{self, Choice},
-    util::{digest::digest, text, time::elapsed},
-};
+use crate::ledger::{Ledger, Tx};
+use crate::ports::{Heard, Room, Written, rooms};
+use crate::records::{Approval, Conversation, Delivery, Entry, Post, RequestError, Ruling, Said, Thread, Topic};
+use crate::rules::approvals::{self, Choice, Deciding};
+use crate::util::digest::digest;
+use crate::util::text;
+use crate::util::time::elapsed;
 
 const MAX_WAITING: usize = 50;
 const MAX_MESSAGE_BYTES: usize = 20_000;
 /// A chat about nothing in particular begins afresh after this long a silence, or each message would pay for months.
 const FORGET_AFTER: Duration = Duration::from_secs(86_400);
-const HOW_TO_DECIDE: &str = "That decided nothing. Tap a button, or reply `deny REASON`, or reply `edit NAME: VALUE` \
-                             to approve it with that argument changed.";
+const TOO_LATE: &str = "That has been decided, or has run out.";
 
 #[derive(Clone, Copy)]
 pub struct Seat<'a> {
@@ -41,11 +40,17 @@ pub struct Incoming<'a> {
     parent: Option<Post>,
     /// If the parent is ours.
     pub delivery: Option<Delivery>,
+    is_apart: bool,
 }
 
 impl Incoming<'_> {
     pub fn thread(&self) -> Thread {
-        Thread { sink: self.seat.sink.into(), message: self.written.answer_under.clone(), conversation: None }
+        Thread {
+            sink: self.seat.sink.into(),
+            message: self.written.answer_under.clone(),
+            conversation: None,
+            is_apart: self.is_apart,
+        }
     }
 
     pub fn post(&self, ledger: &Ledger) -> Post {
@@ -77,7 +82,7 @@ impl<'a> Hearing<'a> {
     }
 
     pub async fn tap(&self, data: &str) -> Result<String, RequestError> {
-        let too_late = || Ok("That has been decided, or has run out.".into());
+        let too_late = || Ok(TOO_LATE.into());
         let Some((id, choice)) = approvals::tapped(data) else { return too_late() };
         let Some(approval) = self.ledger().waiting_approval(id).await? else { return too_late() };
         let asked = self.ledger().incident_of_approval(id, approval.session_id).await?.map(|incident| incident.to);
@@ -125,12 +130,13 @@ impl<'a> Hearing<'a> {
 
     /// A reply to what another sink has posted counts as a reply to nothing.
     pub async fn incoming(&self, written: &'a Written) -> Result<Incoming<'a>, RequestError> {
-        let plain = Incoming { written, seat: self.seats[0], parent: None, delivery: None };
+        let is_apart = written.begins_thread || self.seats[0].room.place != self.heard.place;
+        let plain = Incoming { written, seat: self.seats[0], parent: None, delivery: None, is_apart };
         let Some(parent) = &written.parent else { return Ok(plain) };
         let Some(parent) = self.post_named(parent).await? else { return Ok(plain) };
         let Some(seat) = self.seats.iter().find(|seat| seat.sink == parent.sink) else { return Ok(plain) };
         let delivery = self.ledger().get(parent.delivery.unwrap_or_default()).await?;
-        Ok(Incoming { written, seat: *seat, parent: Some(parent), delivery })
+        Ok(Incoming { written, seat: *seat, parent: Some(parent), delivery, is_apart })
     }
 
     /// Gives what the person has to be told, if anything.
@@ -144,16 +150,24 @@ impl<'a> Hearing<'a> {
         if text.is_empty() || text.len() > MAX_MESSAGE_BYTES {
             return Ok(Some(format!("Only text can be read here, up to {MAX_MESSAGE_BYTES} bytes of it.")));
         }
-        if let Some(id) = incoming.parent.as_ref().and_then(|parent| parent.approval)
-            && let Some(approval) = self.ledger().waiting_approval(id).await?
-        {
-            return Ok(self.decide_by_reply(tx, approval, incoming).err());
+        if let Some(id) = incoming.parent.as_ref().and_then(|parent| parent.approval) {
+            match self.ledger().waiting_approval(id).await? {
+                Some(approval) => return Ok(self.decide_by_reply(tx, approval, incoming).err()),
+                None if Deciding::of(text).is_some() => return Ok(Some(TOO_LATE.into())),
+                None => {}
+            }
         }
         let Some(mut conversation) = self.conversation(incoming).await? else {
             return Ok(Some(
                 "No agent can answer that. Reply to an agent's message, or give this sink an `agent`.".into(),
             ));
         };
+        let awaited = self.awaited_by(&conversation).await?;
+        let is_decided =
+            |approval: &&Approval| approval.question.is_some() || matches!(Deciding::of(text), Some(Deciding::Deny(_)));
+        if let Some(approval) = awaited.as_ref().filter(is_decided) {
+            return Ok(self.decide_by_reply(tx, approval.clone(), incoming).err());
+        }
         if conversation.waiting.len() >= MAX_WAITING {
             return Ok(Some(format!("That was not taken: {MAX_WAITING} messages are waiting already.")));
         }
@@ -168,12 +182,22 @@ impl<'a> Hearing<'a> {
         let thread = Thread { conversation: post.conversation.clone(), ..incoming.thread() };
         conversation.waiting.push(Said { text: self.workspace.mask.text(text).into(), thread });
         tx.revise(Conversation { at: now, ..conversation });
-        Ok(None)
+        Ok(awaited
+            .map(|call| format!("That waits until {}'s call of {} is approved or denied.", call.agent, call.tool)))
+    }
+
+    async fn awaited_by(&self, conversation: &Conversation) -> Result<Option<Approval>, RequestError> {
+        let Some(chat) = conversation.chat else { return Ok(None) };
+        match self.ledger().journal(chat).await?.pop().map(|step| step.entry) {
+            Some(Entry::Asked { approval }) => Ok(self.ledger().waiting_approval(approval).await?),
+            _ => Ok(None),
+        }
     }
 
     fn decide_by_reply(&self, tx: &mut Tx, approval: Approval, incoming: &Incoming<'_>) -> Result<(), String> {
         let shown = approval.clone().masked(&self.workspace.mask);
-        let choice = approvals::replied(&shown, incoming.written.text.trim()).ok_or(HOW_TO_DECIDE)?;
+        let choice = approvals::replied(&shown, incoming.written.text.trim());
+        let choice = choice.map_err(|why| format!("That decided nothing: {why}."))?;
         let was_seen = incoming.delivery.as_ref().is_some_and(|asked| approvals::is_shown_whole(&shown, asked));
         if matches!(choice, Choice::ApproveWith(_)) && !was_seen {
             return Err("That decided nothing: the call is too long to be approved here.".into());
@@ -184,7 +208,7 @@ impl<'a> Hearing<'a> {
 
     /// The one that the message goes on with, or begins. `None` if there is no agent for it.
     async fn conversation(&self, incoming: &Incoming<'_>) -> Result<Option<Conversation>, RequestError> {
-        let Incoming { written, seat, parent, delivery } = incoming;
+        let Incoming { written, seat, parent, delivery, .. } = incoming;
         let can_chat = |name: &&String| self.workspace.agent(name).is_some_and(|agent| agent.chat.is_some());
         if let Some(key) = parent.as_ref().and_then(|parent| parent.conversation.as_ref())
             && let Some(known) = self.ledger().get::<Conversation>(key).await?
