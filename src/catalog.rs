@@ -2,11 +2,8 @@
 
 use tickd_config::{Catalog, Kind};
 
-use crate::{
-    hooks, models, sinks, sources,
-    tools::{self, Entry},
-    workers,
-};
+use crate::tools::{self, Entry};
+use crate::{hooks, models, sinks, sources, workers};
 
 pub fn catalog() -> Catalog {
     Catalog {
@@ -57,6 +54,11 @@ pub const TOOLS: &[Entry] = &[
     Entry::of::<tools::files::WriteFile>(),
     Entry::of::<tools::files::ListDir>(),
     Entry::of::<tools::files::EditFile>(),
+    Entry::of::<tools::patch::EditLines>(),
+    Entry::of::<tools::patch::ApplyPatch>(),
+    Entry::of::<tools::moving::MoveFile>(),
+    Entry::of::<tools::moving::CopyFile>(),
+    Entry::of::<tools::moving::DeleteFile>(),
     Entry::of::<tools::search::FindFiles>(),
     Entry::of::<tools::search::Search>(),
     Entry::of::<tools::git::Status>(),

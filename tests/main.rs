@@ -25,6 +25,7 @@ mod secrets;
 mod sources;
 mod store;
 mod support;
+mod supyagent;
 mod time;
 mod tools;
 mod tree;

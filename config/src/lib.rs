@@ -23,7 +23,7 @@ pub use agent::{
     mail::{MailRules, is_mail_address},
     network::{HostRule, Network},
     output::OutputSchema,
-    permissions::{Decision, Offer, Permissions},
+    permissions::{Decision, Offer, Permissions, cloud_group},
     quiet::{QUIET_WORDS, is_quiet_reply},
     sandbox::{Enforcement, ResourceLimits, Sandbox},
     script::Script,
@@ -54,5 +54,6 @@ pub use secrets::{Mask, Secrets};
 pub use settings::{
     connections::{HookSettings, McpServer, McpTransport, SinkSettings},
     server::{Retention, ServerSettings, Settings},
+    supyagent::Supyagent,
 };
 pub use shaping::{Fields, Grouping, Shaping};

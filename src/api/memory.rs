@@ -1,23 +1,22 @@
 //! Memory.
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tickd_actors::{
-    Handle,
-    ledger::{self, Page},
-    records::{Note, WORKSPACE},
-};
+use tickd_actors::Handle;
+use tickd_actors::ledger::{self, Page};
+use tickd_actors::records::{Note, RequestError, WORKSPACE};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{
-    Accepted, Answer, ApiError, Routes, Shared,
-    extract::{self, Body, Paging, Path, Query},
-    views::Paged,
-};
+use super::extract::{self, Body, Paging, Path, Query};
+use super::views::Paged;
+use super::{Accepted, Answer, ApiError, Routes, Shared};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_notes, add_note)).routes(routes!(forget_note))
+    Routes::new().routes(routes!(list_notes, add_note)).routes(routes!(import_notes)).routes(routes!(forget_note))
 }
 
 async fn scope(handle: &Handle, agent: Option<String>) -> Result<String, ApiError> {
@@ -93,6 +92,49 @@ async fn add_note(State(handle): Shared, Body(new): Body<NewNote>) -> Accepted<N
     };
     let note = handle.ledger().save_note(&new).await?;
     Ok((StatusCode::CREATED, Json(note)))
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Import {
+    pub agent: String,
+    /// Up to 10.
+    pub notes: Vec<ImportedNote>,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ImportedNote {
+    /// A key that this memory has had before adds nothing.
+    pub key: String,
+    pub subject: Option<String>,
+    pub content: String,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub created_at: Option<Timestamp>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Imported {
+    pub added: usize,
+}
+
+impl Import {
+    pub const MAX_NOTES: usize = 10;
+}
+
+/// Add notes from elsewhere, each once
+#[utoipa::path(post, path = "/memory/import", request_body = Import, responses((status = 200, body = Imported)))]
+async fn import_notes(State(handle): Shared, Body(import): Body<Import>) -> Answer<Imported> {
+    if import.notes.len() > Import::MAX_NOTES {
+        return Err(RequestError::Invalid(format!("send at most {} notes at a time", Import::MAX_NOTES)).into());
+    }
+    let scope = scope(&handle, Some(import.agent)).await?;
+    let mut added = 0;
+    for ImportedNote { key, subject, content, created_at } in &import.notes {
+        let new =
+            ledger::NewNote { scope: &scope, author: "import", subject: subject.as_deref(), content, exposure: None };
+        added += usize::from(handle.ledger().import_note(key, &new, *created_at).await?);
+    }
+    Ok(Json(Imported { added }))
 }
 
 /// Remove a note

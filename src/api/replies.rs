@@ -7,7 +7,7 @@ pub use super::{
     backfill::{BackfillPlan, BackfillView},
     inbox::{EventId, EventView, Events, Purged},
     jobs::{ChatReply, TaskId},
-    memory::Notes,
+    memory::{Import, Imported, ImportedNote, Notes},
     observe::{Overview, StreamEvent},
     sessions::{Recording, Sessions, Transcript},
     sources::{SourceView, Sources},

@@ -132,6 +132,14 @@ pub enum Command {
     /// Fill an empty store from a backup
     #[command(after_help = "Example:\n  tickd restore monday.jsonl")]
     Restore { file: PathBuf },
+    /// Take over supyagent's keys and memory, and turn on its powers, cloud tools and goals
+    #[command(after_help = "Examples:\n  tickd import supyagent --dry-run\n  tickd import supyagent")]
+    Import {
+        from: Origin,
+        /// Say what it would do, and write nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Print a sign-in link to the dashboard
     #[command(after_help = "Example:\n  tickd open")]
     Open,
@@ -145,6 +153,11 @@ pub enum Command {
     /// Print shell completions
     #[command(after_help = "Example:\n  tickd completions bash > ~/.local/share/bash-completion/completions/tickd")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, clap::ValueEnum)]
+pub enum Origin {
+    Supyagent,
 }
 
 #[derive(Args)]

@@ -5,27 +5,31 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
-use tickd_config::{Agent, Network, Problem, Settings, Severity, Workspace};
+use tickd_actors::util::goals;
+use tickd_actors::util::text;
+use tickd_config::{Agent, Network, Problem, Settings, Severity, Supyagent, Workspace, read_text};
 
-use super::{
-    Exit, Global, Invocation, Running,
-    client::{Client, route},
-    forecast::{Month, forecast},
-    leaks,
-    live::{self, Probe},
-    people, render,
-};
-use crate::{
-    api::replies::{AgentView, Sessions},
-    logging, net,
-    sandbox::{
-        self, Level,
-        limits::{self, Limiter},
-    },
-};
+use super::client::{Client, route};
+use super::forecast::{Month, forecast};
+use super::live::{self, Probe};
+use super::{Exit, Global, Invocation, Running, leaks, people, render};
+use crate::api::replies::{AgentView, Sessions};
+use crate::sandbox::limits::{self, Limiter};
+use crate::sandbox::{self, Level};
+use crate::{logging, net};
 
 pub fn model_advice(workspace: &Workspace) -> Vec<Problem> {
     workspace.model_advice(workspace.settings.zone.to_datetime(Timestamp::now()).date())
+}
+
+/// Active goals make every slot cost money, so nobody should be surprised by them.
+pub fn goals_in_force(workspace: &Workspace) -> Option<Problem> {
+    let followers = workspace.agents().filter(|agent| workspace.settings.supyagent.sets_goals_for(agent));
+    let names = Vec::from_iter(followers.map(|agent| agent.name.as_str()));
+    let is_in_force = !names.is_empty() && goals::are_active(&read_text(&workspace.root.join(Supyagent::GOALS)).ok()?);
+    let message =
+        format!("its goals are in force, so every slot calls a model, for {}", text::line(&names.join(", "), 300));
+    is_in_force.then(|| Problem { severity: Severity::Note, ..Problem::warning(Supyagent::GOALS, message) })
 }
 
 /// What is legal, but probably not meant.
@@ -52,6 +56,16 @@ fn advice(workspace: &Workspace) -> Vec<Problem> {
             "an agent's command can reach the routes that need no token, and so \
             trigger or stop daemons; set `server.require_token: true`",
         ));
+    }
+    found.extend(goals_in_force(workspace));
+    let is_boxed_in = |agent: &Arc<Agent>| {
+        let has_shell = workspace.tools_of(agent, "shell").next().is_some();
+        agent.veil && has_shell && !agent.sandbox.host_processes && sandbox::level(&agent.sandbox) == Level::Full
+    };
+    if workspace.agents().any(is_boxed_in) {
+        let message = "their commands see a private /tmp and process list; a monitor needs `sandbox.host_processes: true`, \
+                   and a cleaner `sandbox.write: [/tmp]`, under \"tickd\" in its agent.json";
+        found.push(Problem { severity: Severity::Note, ..Problem::warning(".veil/agents", message) });
     }
     if workspace.entries.is_empty() {
         found.push(Problem::warning("agents", "there are no agents; add agents/NAME.yaml, or run `tickd init`"));

@@ -15,6 +15,7 @@ mod check;
 mod client;
 mod control;
 mod forecast;
+mod import;
 mod invocation;
 mod leaks;
 mod lists;
@@ -38,10 +39,8 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use tracing::Level;
 
-use self::{
-    args::{Cli, Command, Global, Running},
-    invocation::Invocation,
-};
+use self::args::{Cli, Command, Global, Running};
+use self::invocation::Invocation;
 use crate::logging;
 
 /// A command that has run to its end has succeeded or not, and has said so itself.
@@ -85,6 +84,7 @@ async fn run(global: &Global, command: Command) -> Exit {
         Command::Operate(command) => control::operate(global, command).await,
         Command::Replay { session, running } => replay::replay(global, &session, &running).await,
         Command::Restore { file } => transfer::restore(global, &file).await,
+        Command::Import { from: args::Origin::Supyagent, dry_run } => import::supyagent(global, dry_run).await,
         Command::Open => setup::open(global).await,
         Command::Service { user } => setup::service(global, user),
         Command::Completions { shell } => {

@@ -3,18 +3,15 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow, bail};
-use tickd_actors::{Handle, Role, records::DaemonRequest};
+use tickd_actors::records::DaemonRequest;
+use tickd_actors::{Handle, Role};
 use tickd_config::Workspace;
 
-use super::{Exit, Global, Invocation, Running, client::Client, control, setup, watch};
-use crate::{
-    sandbox,
-    server::{
-        self, Server, Signals, reload,
-        state_dir::{Claim, Lock},
-    },
-    stores,
-};
+use super::client::Client;
+use super::{Exit, Global, Invocation, Running, control, setup, watch};
+use crate::server::state_dir::{Claim, Lock};
+use crate::server::{self, Server, Signals, reload};
+use crate::{sandbox, stores};
 
 struct Started {
     server: Server,
@@ -43,6 +40,9 @@ async fn boot(invocation: &Invocation, workspace: Workspace, role: Role, host: &
     let of_sandbox = [sandbox::problems(&workspace), sandbox::limits::problems(&workspace, None)].concat();
     workspace.all_problems().into_iter().chain(&of_sandbox).for_each(reload::log);
     super::check::model_advice(&workspace).iter().for_each(reload::log);
+    if let Some(goals) = super::check::goals_in_force(&workspace) {
+        tracing::info!("{goals}");
+    }
     let socket = server::bind(host, port).await?;
     let address = socket.local_addr()?;
     let store = invocation.open_store(&workspace).await?;

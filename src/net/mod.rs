@@ -9,6 +9,7 @@ mod mail_server;
 mod pages;
 mod proxies;
 mod route;
+pub mod supyagent;
 mod websocket;
 
 pub use addresses::{is_loopback, is_public, parse_address};

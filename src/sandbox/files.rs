@@ -1,15 +1,11 @@
 //! Opening and replacing a path that has been checked.
 
-use std::{
-    ffi::OsStr,
-    fs::{File, Metadata},
-    io::{self, ErrorKind, Write},
-    os::{
-        fd::OwnedFd,
-        unix::fs::{FileExt, MetadataExt, fchown},
-    },
-    path::Path,
-};
+use std::ffi::OsStr;
+use std::fs::{File, Metadata, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
+use std::path::Path;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use uuid::Uuid;
@@ -42,9 +38,7 @@ pub fn descend(real: &Path, flags: OFlags) -> io::Result<OwnedFd> {
 }
 
 /// On a thread that may block.
-pub(super) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
 }
 
@@ -89,6 +83,37 @@ fn swap(real: &Path, like: Option<&Metadata>, bytes: &[u8]) -> io::Result<()> {
         Ok(rustix::fs::renameat(&folder, &name, &folder, name_of(real))?)
     };
     finish().inspect_err(|_| _ = rustix::fs::unlinkat(&folder, &name, AtFlags::empty()))
+}
+
+/// Of a file, or of an empty folder.
+pub fn remove(real: &Path) -> io::Result<()> {
+    let flags = if real.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+    let removed = rustix::fs::unlinkat(folder_of(real, OFlags::empty())?, name_of(real), flags);
+    removed.map_err(|error| about(real, error.into()))
+}
+
+/// Never over a file that is there.
+pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    let mut source = open(from, OFlags::RDONLY)?;
+    let mut copy = open(to, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
+    let mut fill = || {
+        copy.set_permissions(Permissions::from_mode(source.metadata()?.mode() & 0o777))?;
+        io::copy(&mut source, &mut copy)?;
+        copy.sync_all()
+    };
+    fill().inspect_err(|_| drop(remove(to)))
+}
+
+/// Likewise.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    open(from, OFlags::RDONLY)?;
+    let old_folder = folder_of(from, OFlags::empty())?;
+    let new_folder = folder_of(to, OFlags::CREATE)?;
+    // A link fails between file systems, and on those that have none.
+    if rustix::fs::linkat(old_folder, name_of(from), new_folder, name_of(to), AtFlags::empty()).is_err() {
+        copy(from, to)?;
+    }
+    remove(from)
 }
 
 /// For a file that must stay the same file. What needs new room goes first, so a full disk finds the old text whole.

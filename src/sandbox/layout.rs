@@ -1,21 +1,18 @@
 //! Working out the paths of an agent, or of something that belongs to none. It all blocks.
 
-use std::{
-    io,
-    path::PathBuf,
-    sync::{Arc, Mutex, PoisonError, Weak},
-};
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tickd_actors::ports::CallContext;
-use tickd_config::{Enforcement, PROTECTED, Sandbox, Workdir, Workspace};
+use tickd_actors::util::digest::digest;
+use tickd_config::{Enforcement, PROTECTED, Sandbox, Supyagent, Workdir, Workspace};
 
-use super::{
-    clones::Clones,
-    guarded::Guarded,
-    paths::{Access, Paths, SCRATCH},
-    scratch::Scratch,
-    workdir::{self, Place},
-};
+use super::clones::Clones;
+use super::guarded::Guarded;
+use super::paths::{Access, Paths, SCRATCH};
+use super::scratch::Scratch;
+use super::workdir::{self, Place};
 
 const SECRET_IN_HOME: [&str; 19] = [
     ".ssh",
@@ -48,6 +45,7 @@ pub struct Private {
 
 pub struct Layout {
     pub clones: Clones,
+    caches: PathBuf,
     private: Vec<PathBuf>,
     /// Worked out once for each reading of the workspace.
     guarded: Mutex<(Weak<Workspace>, Arc<Guarded>)>,
@@ -67,7 +65,12 @@ struct Tenant<'a> {
 impl Layout {
     pub fn new(Private { state, secrets_files }: Private) -> Self {
         let clones = Clones::new(&state);
-        Self { clones, private: secrets_files.into_iter().chain([state]).collect(), guarded: Mutex::default() }
+        let caches = state.join("caches");
+        Self { clones, caches, private: secrets_files.into_iter().chain([state]).collect(), guarded: Mutex::default() }
+    }
+
+    pub fn cache_of(&self, agent: &str) -> PathBuf {
+        self.caches.join(digest(&[agent]))
     }
 
     pub fn place(&self, context: &CallContext) -> io::Result<Place> {
@@ -165,6 +168,13 @@ impl Tenant<'_> {
         }
         for own in PROTECTED.iter().filter(|own| !own.is_secret) {
             paths.restrict(own.path, Access::Read, own.is_folder);
+        }
+        let supyagent = &self.workspace.settings.supyagent;
+        if supyagent.powers {
+            paths.restrict(Supyagent::POWERS, Access::Read, true);
+        }
+        if supyagent.goals {
+            paths.restrict(Supyagent::GOALS, Access::Read, false);
         }
         guarded.protect(paths, self.sandbox, self.heartbeat);
         for own in PROTECTED.iter().filter(|own| own.is_secret) {

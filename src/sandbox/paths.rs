@@ -1,10 +1,8 @@
 //! What an agent may read and write. File tools check these rules, and the sandbox mounts them.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    path::{Component, Path, PathBuf},
-};
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Component, Path, PathBuf};
 
 use tickd_actors::ports::ToolOutput;
 use tickd_config::Workspace;
@@ -98,7 +96,7 @@ impl Paths {
     }
 
     /// Whether a command could create or replace what has this path.
-    pub(super) fn could_be_made(&self, real: &Path) -> bool {
+    pub fn could_be_made(&self, real: &Path) -> bool {
         real.parent().is_some_and(|parent| self.access(parent) == Access::Write)
     }
 

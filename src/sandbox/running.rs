@@ -1,32 +1,30 @@
 //! One program, from its sandbox's making to the account of how it ended.
 
-use std::{fs, io, pin::pin, sync::Arc, time::Duration};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
 
 use tickd_actors::ports::{CallContext, Command, CommandExit, Output};
 use tickd_config::{Sandbox, Workspace};
-use tokio::{
-    io::AsyncWriteExt,
-    process::{ChildStderr, ChildStdin, ChildStdout},
-    sync::watch,
-};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::watch;
 use uuid::Uuid;
 
-use super::{
-    availability::{self, Level},
-    capture::Streams,
-    confinement,
-    environment::environment,
-    files::blocking,
-    guard::{Input, LaunchSpec},
-    launch::{self, Started},
-    layout::Layout,
-    limits,
-    paths::Paths,
-    placeholders::Placeholders,
-    scratch::{Locked, Scratch, remove_all},
-    supervise::supervise,
-    workdir::{self, Place},
-};
+use super::availability::{self, Level};
+use super::capture::Streams;
+use super::environment::environment;
+use super::files::blocking;
+use super::guard::{Input, LaunchSpec};
+use super::launch::{self, Started};
+use super::layout::Layout;
+use super::paths::{Access, Paths};
+use super::placeholders::Placeholders;
+use super::scratch::{Locked, Scratch, remove_all};
+use super::supervise::supervise;
+use super::workdir::{self, Place};
+use super::{confinement, limits};
 
 /// A program that lives until `stdin` is dropped, or this process ends however it does.
 pub struct Pipes {
@@ -109,15 +107,21 @@ fn plan(layout: &Layout, context: &CallContext, mut command: Command) -> io::Res
     }
     let workspace = &context.workspace;
     let secrets = context.secrets().chain(command.credentials.iter().map(String::as_str));
-    let mut env = [context.variables(), environment(workspace, &context.agent.env, secrets)].concat();
+    let mut env = [context.variables(), command.env, environment(workspace, &context.agent.env, secrets)].concat();
     let place = if command.in_workspace { Place::Workspace } else { layout.place(context)? };
     let mut code = Vec::new();
     if place.folder().is_some() {
         code = workdir::point_at_code(workspace, &command.code, &mut command.argv);
         env.push(("TICKD_WORKSPACE".into(), workspace.root.to_string_lossy().into()));
     }
-    let spec = LaunchSpec { argv: command.argv, env, stdin, ..LaunchSpec::default() };
-    Ok((spec, layout.for_agent(context, &place, &code)))
+    let mut paths = layout.for_agent(context, &place, &code);
+    if let Some(variable) = command.cache {
+        let cache = layout.cache_of(&context.agent.name);
+        fs::create_dir_all(&cache)?;
+        paths.add(&cache, Access::Write, true);
+        env.insert(0, (variable.into(), cache.to_string_lossy().into()));
+    }
+    Ok((LaunchSpec { argv: command.argv, env, stdin, ..LaunchSpec::default() }, paths))
 }
 
 /// Returns once nothing is left of the command. `stop` ends it early.

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use reqwest::{Method, RequestBuilder, Url};
+use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use tickd_actors::ports::{Batch, Intake, Item, SinkError, Source};
 use tickd_config::{Agent, Section, Workspace};
 
 use crate::net;
+use crate::net::supyagent::{self, KEY};
 
-const KEY: &str = "SUPYAGENT_SERVICE_API_KEY";
 const PAGE: usize = 100;
 
 struct CloudInbox {
@@ -27,15 +27,19 @@ struct Page {
 pub fn read(s: &mut Section<'_>) -> Option<Box<dyn Source>> {
     let mut service = s.section("service");
     service.inert(&["url"], "set SUPYAGENT_SERVICE_URL");
-    Some(Box::new(CloudInbox { enabled: service.flag("enabled") }))
+    let enabled = service.flag("enabled");
+    let is_daemon = s.value("type").is_some_and(|kind| kind == "daemon");
+    if enabled == Some(true) && is_daemon && !s.is_set(KEY) && s.value("sources").is_none() {
+        service.warn(
+            "enabled",
+            format!("{KEY} is not set, so no cloud event arrives; run `tickd import supyagent`, or add `sources`"),
+        );
+    }
+    Some(Box::new(CloudInbox { enabled }))
 }
 
 fn request(workspace: &Workspace, method: Method, path: &[&str]) -> Result<RequestBuilder, String> {
-    let base = workspace.secrets.get("SUPYAGENT_SERVICE_URL").unwrap_or("https://app.supyagent.com");
-    let wrong = || "SUPYAGENT_SERVICE_URL is not a web address".to_owned();
-    let mut url = Url::parse(base).map_err(|_| wrong())?;
-    url.path_segments_mut().map_err(|()| wrong())?.pop_if_empty().extend(["api", "v1", "inbox"]).extend(path);
-    Ok(net::client().request(method, url).bearer_auth(workspace.secrets.get(KEY).ok_or(format!("{KEY} is not set"))?))
+    supyagent::request(workspace, method, &[&["api", "v1", "inbox"], path].concat())
 }
 
 fn item(remote: &Value) -> Option<Item> {

@@ -1,25 +1,19 @@
 //! Reading and writing files.
 
-use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, Read},
-    path::{Path, PathBuf},
-};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use rustix::fs::OFlags;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tickd_actors::{
-    ports::{Definition, Effect, ToolOutput, lenient},
-    records::{Attachment, MediaType},
-};
+use tickd_actors::ports::{Definition, Effect, ToolOutput, lenient};
+use tickd_actors::records::{Attachment, MediaType};
 
 use super::built_in::{BuiltIn, Done, Surroundings, is_binary};
-use crate::sandbox::{
-    files::{about, descend, open, overwrite, replace},
-    paths::{Access, Paths},
-};
+use crate::sandbox::files::{about, descend, open, overwrite, replace};
+use crate::sandbox::paths::{Access, Paths};
 
 /// Under the limit on a tool's output, so that a page is never cut in the middle.
 const PAGE_BYTES: usize = 15_000;
@@ -31,6 +25,8 @@ const MAX_ENTRIES: usize = 1000;
 pub struct ReadFile {
     path: String,
     start_line: Option<usize>,
+    #[serde(default, deserialize_with = "lenient")]
+    end_line: Option<usize>,
 }
 
 impl Definition for ReadFile {
@@ -53,7 +49,7 @@ impl BuiltIn for ReadFile {
 
 impl ReadFile {
     fn run(self, paths: &Paths) -> Done {
-        let Self { path, start_line } = self;
+        let Self { path, start_line, end_line } = self;
         let mut reader = BufReader::new(open(&paths.check(&path, Access::Read)?, OFlags::RDONLY)?);
         if MediaType::of(reader.fill_buf()?).is_visual() {
             let mut bytes = Vec::new();
@@ -66,7 +62,7 @@ impl ReadFile {
         let mut page = String::new();
         let mut line = Vec::new();
         let first = start_line.unwrap_or(1).max(1);
-        for number in 1.. {
+        for number in 1..=end_line.filter(|last| *last >= first).unwrap_or(usize::MAX) {
             line.clear();
             if reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
                 break;
@@ -146,27 +142,38 @@ impl BuiltIn for EditFile {
     }
 }
 
-struct Edited {
+/// A text file that is open to be changed.
+pub(super) struct Edited {
     real: PathBuf,
     file: File,
-    text: String,
+    pub text: String,
 }
 
-impl EditFile {
-    fn run(self, paths: &Paths) -> Done {
-        let Edited { real, file, text } = self.edited(paths)?;
-        save(paths, &real, Some(&file), &text)?;
-        Ok("Edited.".into())
-    }
-
-    fn edited(self, paths: &Paths) -> Result<Edited, ToolOutput> {
-        let Self { path, old_text, new_text } = self;
-        let real = paths.check(&path, Access::Write)?;
+impl Edited {
+    pub fn open(paths: &Paths, path: &str) -> Result<Self, ToolOutput> {
+        let real = paths.check(path, Access::Write)?;
         let mut file = open(&real, OFlags::RDWR)?;
         if file.metadata()?.len() > MAX_EDIT_BYTES {
             return Err(ToolOutput::error("The file is over 8 MiB, too large to edit this way."));
         }
         let text = io::read_to_string(&mut file)?;
+        Ok(Self { real, file, text })
+    }
+
+    pub fn save(&self, paths: &Paths) -> Done {
+        save(paths, &self.real, Some(&self.file), &self.text)?;
+        Ok("Edited.".into())
+    }
+}
+
+impl EditFile {
+    fn run(self, paths: &Paths) -> Done {
+        self.edited(paths)?.save(paths)
+    }
+
+    fn edited(self, paths: &Paths) -> Result<Edited, ToolOutput> {
+        let Self { path, old_text, new_text } = self;
+        let Edited { real, file, text } = Edited::open(paths, &path)?;
         let old_text = with_line_ends_of(&text, old_text);
         let new_text = with_line_ends_of(&text, new_text);
         let found = text.matches(&old_text).count();
@@ -216,7 +223,7 @@ impl ListDir {
 }
 
 /// Models write LF, whatever they have read. A file whose every line ends in CRLF stays so.
-fn with_line_ends_of(file: &str, text: String) -> String {
+pub(super) fn with_line_ends_of(file: &str, text: String) -> String {
     let lines = file.matches('\n').count();
     let is_all_crlf = lines > 0 && file.matches("\r\n").count() == lines;
     if is_all_crlf && !text.contains('\r') { text.replace('\n', "\r\n") } else { text }

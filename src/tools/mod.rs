@@ -5,9 +5,12 @@ mod custom;
 pub mod files;
 pub mod git;
 pub mod mcp;
+pub mod moving;
+pub mod patch;
 mod schema;
 pub mod search;
 pub mod shell;
+mod supyagent;
 mod toolbox;
 pub mod web;
 

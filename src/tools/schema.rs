@@ -6,6 +6,10 @@ const COMBINATIONS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// How far references and combinations are followed from the root. A schema may refer to itself.
 const MAX_DEPTH: usize = 4;
 
+pub fn acceptable_name(name: &str) -> String {
+    name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).take(64).collect()
+}
+
 /// A plain object that allows at least what `schema` does. The tool's own server still checks the rest.
 pub fn acceptable(schema: &Map<String, Value>) -> Value {
     let whole = Value::Object(schema.clone());

@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use tickd_actors::ports::{CallContext, Outage, Tool, Toolbox};
 use tickd_config::{Permissions, Workspace};
 
-use super::{Entry, custom::Custom, mcp};
+use super::custom::Custom;
+use super::supyagent::Supyagent;
+use super::{Entry, mcp};
 use crate::sandbox::LocalHost;
 
 pub struct Tools {
@@ -14,12 +16,21 @@ pub struct Tools {
     /// Each with the tool as it is for an agent that needs no caveat.
     built_in: Vec<(&'static Entry, Arc<dyn Tool>)>,
     mcp: mcp::Servers,
+    supyagent: Supyagent,
 }
 
 impl Tools {
     pub fn new(host: LocalHost, entries: &'static [Entry]) -> Self {
         let built_in = entries.iter().map(|entry| (entry, (entry.make)((entry.spec)(), host.clone()))).collect();
-        Self { mcp: mcp::Servers::new(host.clone()), host, built_in }
+        Self { mcp: mcp::Servers::new(host.clone()), supyagent: Supyagent::default(), host, built_in }
+    }
+
+    pub async fn of_supyagent(
+        &self,
+        context: &CallContext,
+        permissions: &Permissions,
+    ) -> Result<Vec<Arc<dyn Tool>>, String> {
+        self.supyagent.tools(&self.host, context, permissions).await
     }
 }
 
@@ -27,7 +38,8 @@ impl Tools {
 impl Toolbox for Tools {
     async fn tools(&self, context: &CallContext, permissions: &Permissions) -> Result<Vec<Arc<dyn Tool>>, String> {
         let mut tools = Vec::new();
-        for (entry, plain) in &self.built_in {
+        let is_free = |entry: &Entry| !context.agent.custom_tools.contains_key(entry.listed.name);
+        for (entry, plain) in self.built_in.iter().filter(|(entry, _)| is_free(entry)) {
             let Some(caveat) = (entry.caveat)(&context.agent) else {
                 tools.push(plain.clone());
                 continue;
@@ -42,6 +54,7 @@ impl Toolbox for Tools {
         for name in context.workspace.settings.mcp.keys().filter(|name| permissions.reaches_server(name)) {
             tools.extend(self.mcp.tools(&context.workspace, name).await?);
         }
+        tools.extend(self.of_supyagent(context, permissions).await?);
         Ok(tools)
     }
 

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use tickd_config::{Agent, PromptWhen, Workspace};
+use tickd_config::{Agent, PromptWhen, Supyagent, Workspace};
 
-use super::{assignment::Needs, intake::Look, recall::recall, run::Run};
-use crate::{
-    ledger::Tx,
-    ports::{Host, Interrupt, sources_of},
-    records::{Entry, Event, EventShelf, Failure, IncidentKey, Mode, Outcome, Reason, Session, Stage, Trigger},
-    rules::{checks, events, exposure, incidents::NewIncident, journal, prompt},
-    util::text,
-};
+use super::assignment::Needs;
+use super::intake::Look;
+use super::recall::recall;
+use super::run::Run;
+use crate::ledger::Tx;
+use crate::ports::{Host, Interrupt, sources_of};
+use crate::records::{Entry, Event, EventShelf, Failure, IncidentKey, Mode, Outcome, Reason, Session, Stage, Trigger};
+use crate::rules::incidents::NewIncident;
+use crate::rules::{checks, events, exposure, journal, prompt};
+use crate::util::{goals, markdown, text};
 
 /// What the agent's files tell it to do on this tick, read afresh.
 pub(super) async fn instruction(
@@ -29,12 +31,20 @@ pub(super) async fn instruction(
         let failed =
             |why: String| Failure::new(Reason::HeartbeatFile, format!("{} cannot be read: {why}", heartbeat.path));
         match host.read(&workspace.root.join(&heartbeat.path)).await.map_err(|error| failed(error.to_string()))? {
-            Some(text) if prompt::is_blank(&text) => {}
+            Some(text) if markdown::is_blank(&text) => {}
             Some(text) => parts.push(text.trim().into()),
             None if !heartbeat.optional => return Err(failed("it does not exist".into())),
             None if parts.is_empty() => parts.push(prompt::DEFAULT_INSTRUCTION.into()),
             None => {}
         }
+    }
+    let is_its_heartbeat =
+        schedule.heartbeat.as_ref().is_some_and(|own| own.path.trim_start_matches("./") == Supyagent::GOALS);
+    if workspace.settings.supyagent.sets_goals_for(agent) && !is_its_heartbeat {
+        let failed =
+            |error| Failure::new(Reason::HeartbeatFile, format!("{} cannot be read: {error}", Supyagent::GOALS));
+        let text = host.read(&workspace.root.join(Supyagent::GOALS)).await.map_err(failed)?.unwrap_or_default();
+        parts.extend(goals::instruction(&text, has_events || !parts.is_empty()));
     }
     Ok(parts.join("\n\n").replace("$PROJECT_ROOT", &workspace.root.to_string_lossy()))
 }

@@ -1,10 +1,11 @@
 //! Memory: notes, and the ticks whose facts have yet to be drawn out.
 
+use jiff::Timestamp;
+
 use super::{Ledger, Page, Paging, Tx};
-use crate::{
-    ports::store::{Scan, StoreError},
-    records::{Exposure, Extraction, Hint, Note, NoteCount, RequestError, WORKSPACE, keys},
-};
+use crate::ports::store::{Scan, StoreError};
+use crate::records::{Checkpoint, Exposure, Extraction, Hint, Note, NoteCount, RequestError, WORKSPACE, keys};
+use crate::util::digest::digest;
 
 const MAX_NOTES: i64 = 100_000;
 pub const MAX_NOTE_BYTES: usize = 8000;
@@ -72,6 +73,16 @@ impl Ledger {
         let note = self.add_note(&mut tx, new).await?;
         self.commit(tx).await?;
         Ok(note)
+    }
+
+    /// Once for each `key`, even if the note has been forgotten since. Says whether it was new.
+    pub async fn import_note(&self, key: &str, new: &NewNote<'_>, at: Option<Timestamp>) -> Result<bool, RequestError> {
+        let note = self.draft_note(new)?;
+        self.check_room_for_notes(new.scope).await?;
+        let mut tx = Tx::default();
+        tx.insert(&Checkpoint { name: format!("imported/{}", digest(&[new.scope, key])), at: self.now() });
+        tx.add_note(&Note { created_at: at.unwrap_or(note.created_at), ..note });
+        Ok(self.try_commit(tx).await?)
     }
 
     pub async fn forget_note(&self, note: &Note) -> Result<(), StoreError> {

@@ -1,6 +1,8 @@
 //! Files and commands.
 
-use std::{io, path::Path, time::Duration};
+use std::io;
+use std::path::Path;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tickd_config::{Agent, Network, Section};
@@ -18,6 +20,11 @@ pub struct Command {
     pub code: Code,
     /// It runs in the workspace even if its agent has a `workdir`, as a source's does.
     pub in_workspace: bool,
+    /// Beneath the agent's own `env`.
+    pub env: Vec<(String, String)>,
+    /// It can write in a folder that lasts, and that only this agent's commands with a cache can reach. This variable
+    /// names that folder.
+    pub cache: Option<&'static str>,
 }
 
 /// The files and folders that a command from an agent's file runs. No agent may change them.
@@ -52,7 +59,14 @@ impl Command {
         let argv = if is_a_list { words } else { Self::shell(first).argv };
         let timeout = s.positive_duration("timeout").unwrap_or(Duration::from_secs(60));
         let code = Code::new(s.code(), &argv);
-        Some(Self { argv, credentials: s.credentials(), stdin: None, timeout: Some(timeout), code, in_workspace: true })
+        Some(Self {
+            argv,
+            credentials: s.credentials(),
+            timeout: Some(timeout),
+            code,
+            in_workspace: true,
+            ..Self::default()
+        })
     }
 
     pub fn shell(script: &str) -> Self {

@@ -1,11 +1,14 @@
 //! A tool that the model may call.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 use tickd_config::{Agent, BuiltInTool, Offer, Permissions, Workspace};
 use uuid::Uuid;
@@ -65,6 +68,9 @@ pub trait Definition: DeserializeOwned + JsonSchema + Send + 'static {
 fn compact(schema: &Value) -> Value {
     let not_null = schema["type"].as_array().and_then(|kinds| kinds.iter().find(|kind| *kind != "null"));
     let mut small = json!({"type": not_null.unwrap_or(&schema["type"])});
+    if let Some(choices) = schema.get("enum") {
+        small["enum"] = choices.clone();
+    }
     if let Some(items) = schema.get("items") {
         small["items"] = compact(items);
     }

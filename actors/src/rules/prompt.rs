@@ -51,24 +51,6 @@ fn unattended(agent: &Agent) -> String {
     told
 }
 
-/// Whether Markdown holds nothing but headings and comments.
-pub fn is_blank(markdown: &str) -> bool {
-    let mut pieces = markdown.split("<!--");
-    let before = pieces.next().unwrap_or_default();
-    let visible: String =
-        [before].into_iter().chain(pieces.filter_map(|piece| Some(piece.split_once("-->")?.1))).collect();
-    visible.lines().map(str::trim).all(|line| {
-        let title = line.trim_start_matches('#');
-        let is_heading = title.len() < line.len() && title.starts_with(char::is_whitespace);
-        let is_mark = |word: &str| {
-            ["[x]", "[X]"].contains(&word)
-                || word.chars().all(|c| "#-*+_=>[]".contains(c))
-                || word.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u8>().is_ok())
-        };
-        is_heading || line.split_whitespace().all(is_mark)
-    })
-}
-
 #[derive(Default)]
 pub struct Context<'a> {
     pub notes: &'a [Note],
@@ -196,21 +178,4 @@ pub fn event_line(event: &Event, payload_bytes: usize) -> String {
         line["already_done_do_not_repeat"] = earlier.as_str().into();
     }
     line.to_string()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_blank;
-
-    #[test]
-    fn only_headings_and_comments_are_blank() {
-        for text in ["", "# Tasks\n\n## Later\n", "<!-- a\nb -->\n# T\n-\n"] {
-            assert!(is_blank(text), "{text:?}");
-        }
-        assert!(is_blank("- [ ]\n* [x]\n1.\n---\n> "));
-        assert!(!is_blank("- [ ] Water the plants."));
-        for text in ["# Tasks\nrun df", "<!-- a --> go", "#123 needs a look"] {
-            assert!(!is_blank(text), "{text:?}");
-        }
-    }
 }

@@ -1,6 +1,7 @@
-//! Helpers that know nothing of tickd.
+//! Helpers that know nothing of the rest of tickd.
 
 pub mod digest;
+pub mod goals;
 pub mod markdown;
 pub mod text;
 pub mod time;

@@ -1,13 +1,15 @@
 //! An agent's definition, read from the YAML format. `veil` translates into that format.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use crate::read::section::{self, Findings, NamedSecrets, Section};
 use crate::{
     Adapter, Budget, CustomTool, Decision, Habit, MailRules, ModelOptions, ModelRef, Network, Offer, OutputSchema,
     Permissions, Sandbox, Schedule, Settings, SourceSettings, Workdir, Workspace, is_quiet_reply,
-    read::section::{self, Findings, NamedSecrets, Section},
 };
 
 #[derive(Clone, Debug)]
@@ -291,15 +293,24 @@ pub(crate) fn read_credentials(s: &mut Section<'_>) -> Vec<String> {
 impl Profile {
     pub(crate) fn read(root: &mut Section<'_>, sandbox: &Sandbox) -> Arc<Self> {
         let mut s = root.section("limits");
-        let rounds = s.count("max_tool_calls_per_turn", 1..=10_000);
+        let rounds = s.count("max_tool_calls_per_turn", 0..=10_000);
         let limits = Limits {
-            max_iterations: s.count("max_iterations", 1..=10_000).or(rounds).unwrap_or(100) as usize,
+            max_iterations: s.count("max_iterations", 1..=10_000).or(rounds.filter(|rounds| *rounds > 0)).unwrap_or(100)
+                as usize,
             max_duration: s.positive_duration("max_duration").unwrap_or(Duration::from_secs(900)),
             approval_timeout: s.positive_duration("approval_timeout").unwrap_or(Duration::from_secs(3600)),
             repetition_threshold: s.count("repetition_threshold", 2..=10_000).unwrap_or(4) as usize,
             circuit_breaker_threshold: s.count("circuit_breaker_threshold", 1..=10_000).unwrap_or(3) as usize,
         };
         let mut tools = Permissions::read(root.section("tools"));
+        if rounds == Some(0) {
+            tools.forbid("*");
+        }
+        let is_execution = root
+            .value("type")
+            .and_then(Value::as_str)
+            .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("execution"));
+        tools.empty_allows_none = is_execution && root.value("tools").is_some_and(|tools| tools["allow"].is_array());
         if !sandbox.allow_shell {
             tools.forbid("shell");
         }

@@ -17,6 +17,21 @@ const ALIASES: [(&str, &[&str]); 9] = [
     ("inbox_archive", &["inbox_batch", "inbox_archive_all"]),
 ];
 
+/// The tools that an agent has exactly when it has `write_file`, with their groups.
+const LIKE_WRITE_FILE: [(&str, &str); 5] = [
+    ("move_file", "files"),
+    ("copy_file", "files"),
+    ("delete_file", "files"),
+    ("edit_lines", "edit"),
+    ("apply_patch", "patch"),
+];
+const SERVICE: &str = "service:";
+
+/// The group of one of supyagent's cloud tools.
+pub fn cloud_group(provider: &str, service: &str) -> String {
+    format!("{SERVICE}{}:{service}", provider.replace(':', "_")).to_lowercase()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
     Allow,
@@ -43,6 +58,8 @@ pub(crate) struct Pattern {
     /// The group that supyagent's `GROUP:TOOL` and `GROUP__TOOL` spellings give.
     group: Option<String>,
     glob: String,
+    /// It is the very name of a built-in tool or group.
+    is_built_in: bool,
 }
 
 impl Pattern {
@@ -57,10 +74,11 @@ impl Pattern {
             None => (None, plain),
         };
         let built_in = group.is_none_or(|group| catalog.has_tool_group(group));
+        let is_built_in = catalog.tools.iter().any(|tool| tool.name == glob || tool.group == glob);
         let alias = ALIASES.iter().find(|(_, old)| built_in && old.contains(&glob));
         match alias {
-            Some((tool, _)) => Self { group: None, glob: tool.to_string(), written },
-            None => Self { group: group.map(Into::into), glob: glob.into(), written },
+            Some((tool, _)) => Self { group: None, glob: tool.to_string(), written, is_built_in: true },
+            None => Self { group: group.map(Into::into), glob: glob.into(), written, is_built_in },
         }
     }
 
@@ -69,12 +87,29 @@ impl Pattern {
             name.eq_ignore_ascii_case(glob)
                 || glob.contains(['*', '?']) && WildMatch::new(glob).matches(&name.to_lowercase())
         };
+        if let Some(owner) = group.strip_prefix(SERVICE).filter(|_| self.is_for_the_service()) {
+            return self.matches_cloud(owner);
+        }
         match &self.group {
             None => fits(&self.glob, tool) || group.eq_ignore_ascii_case(&self.glob),
             Some(own) => {
                 let short = tool.strip_prefix(group).and_then(|rest| rest.strip_prefix("__")).unwrap_or(tool);
                 fits(own, group) && fits(&self.glob, short) || fits(&self.written.trim().to_lowercase(), tool)
             }
+        }
+    }
+
+    pub fn is_for_the_service(&self) -> bool {
+        self.written.trim().to_lowercase().starts_with(SERVICE)
+    }
+
+    fn matches_cloud(&self, owner: &str) -> bool {
+        let (provider, service) = owner.split_once(':').unwrap_or((owner, ""));
+        let wanted = self.written.trim().to_lowercase();
+        let wanted = wanted.trim_start_matches(SERVICE);
+        match wanted.strip_suffix(":*") {
+            Some(start) => provider == start || service.starts_with(start),
+            None => ["*", provider, service].contains(&wanted),
         }
     }
 
@@ -91,6 +126,8 @@ pub struct Permissions {
     pub(crate) deny: Vec<Pattern>,
     pub(crate) ask: Vec<Pattern>,
     pub(crate) ask_if_exposed: Vec<Pattern>,
+    /// As `allow: []` does for `type: execution`.
+    pub(crate) empty_allows_none: bool,
 }
 
 impl Permissions {
@@ -102,16 +139,26 @@ impl Permissions {
             deny: patterns("deny"),
             ask: patterns("ask"),
             ask_if_exposed: patterns("ask_if_exposed"),
+            empty_allows_none: false,
         }
     }
 
     pub(crate) fn forbid(&mut self, group: &str) {
-        self.deny.push(Pattern { written: group.into(), group: None, glob: group.into() });
+        self.deny.push(Pattern { written: group.into(), group: None, glob: group.into(), is_built_in: true });
     }
 
     /// Deny, then ask, then allow.
     pub fn decide(&self, tool: &str, group: &str, offer: Offer) -> Decision {
         let matches = |list: &[Pattern]| list.iter().any(|pattern| pattern.matches(tool, group));
+        if LIKE_WRITE_FILE.contains(&(tool, group)) {
+            // A copy could put a file where it is read by others.
+            let may_read = tool != "copy_file" || self.decide("read_file", "files", Offer::ByDefault) != Decision::Deny;
+            return match self.decide("write_file", "files", Offer::ByDefault) {
+                _ if matches(&self.deny) || !may_read => Decision::Deny,
+                Decision::Allow if matches(&self.ask) => Decision::Ask,
+                decision => decision,
+            };
+        }
         let is_naming = |pattern: &Pattern| match offer {
             Offer::IfSpeltOut => pattern.written.trim().eq_ignore_ascii_case(tool),
             _ => pattern.written.trim() != "*" && pattern.matches(tool, group),
@@ -119,7 +166,7 @@ impl Permissions {
         let names = |list: &[Pattern]| list.iter().any(is_naming);
         let offered = match offer {
             Offer::Always => true,
-            Offer::ByDefault => self.allow.is_empty() || matches(&self.allow),
+            Offer::ByDefault => self.allows_all() || matches(&self.allow),
             Offer::IfNamed | Offer::IfSpeltOut => names(&self.allow),
         };
         if matches(&self.deny) {
@@ -133,11 +180,25 @@ impl Permissions {
 
     /// Whether a tool that is allowed needs approval once its session has read outside text.
     pub fn asks_if_exposed(&self, tool: &str, group: &str) -> bool {
-        self.ask_if_exposed.iter().any(|pattern| pattern.matches(tool, group))
+        let is_listed = |tool, group| self.ask_if_exposed.iter().any(|pattern| pattern.matches(tool, group));
+        is_listed(tool, group) || LIKE_WRITE_FILE.contains(&(tool, group)) && is_listed("write_file", "files")
     }
 
     pub fn minds_exposure(&self) -> bool {
         !self.ask_if_exposed.is_empty()
+    }
+
+    fn allows_all(&self) -> bool {
+        self.allow.is_empty() && !self.empty_allows_none
+    }
+
+    /// Whether a tool that is not known yet could be offered by default, in this script or else in the cloud.
+    pub fn may_reach(&self, script: Option<&str>) -> bool {
+        let could_match = |pattern: &Pattern| {
+            let is_a_bare_name = pattern.group.is_none() && !pattern.is_built_in;
+            is_a_bare_name || script.map_or(pattern.is_for_the_service(), |script| pattern.reaches(script))
+        };
+        self.allows_all() || self.allow.iter().chain(&self.ask).any(could_match)
     }
 
     pub fn reaches_server(&self, server: &str) -> bool {
@@ -155,7 +216,7 @@ mod tests {
             ..Catalog::default()
         };
         let patterns = |list: &[&str]| list.iter().map(|text| Pattern::new(text.to_string(), &catalog)).collect();
-        Permissions { allow: patterns(allow), deny: patterns(deny), ask: patterns(ask), ask_if_exposed: Vec::new() }
+        Permissions { allow: patterns(allow), deny: patterns(deny), ask: patterns(ask), ..Permissions::default() }
     }
 
     #[test]

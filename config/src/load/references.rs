@@ -2,13 +2,10 @@
 
 use std::path::Path;
 
-use crate::{
-    Agent, Habit, Problem, Script, Settings,
-    Severity::{Error, Warning},
-    Workspace,
-    problem::suggest,
-    read::section::Findings,
-};
+use crate::Severity::{self, Error, Warning};
+use crate::problem::suggest;
+use crate::read::section::Findings;
+use crate::{Agent, Habit, Problem, Script, Settings, Supyagent, Workspace};
 
 /// What can be checked from the agent and the settings alone.
 pub(crate) fn check_agent(agent: &Agent, settings: &Settings, findings: &Findings<'_>) {
@@ -70,6 +67,7 @@ fn check_tools(agent: &Agent, settings: &Settings, findings: &Findings<'_>) {
         built_in.chain(custom).chain(delegates.iter().map(|name| (name.as_str(), "agents")))
     };
     let tools = &agent.tick.tools;
+    let supyagent = &settings.supyagent;
     let lists = [
         ("tools.allow", &tools.allow),
         ("tools.deny", &tools.deny),
@@ -78,9 +76,10 @@ fn check_tools(agent: &Agent, settings: &Settings, findings: &Findings<'_>) {
     ];
     for (key, patterns) in lists {
         for pattern in patterns {
-            if !known().any(|(tool, group)| pattern.matches(tool, group))
-                && !settings.mcp.keys().any(|name| pattern.reaches(name))
-            {
+            let is_known = known().any(|(tool, group)| pattern.matches(tool, group));
+            let may_be_discovered = settings.mcp.keys().chain(&supyagent.scripts).any(|name| pattern.reaches(name))
+                || (supyagent.cloud_tools && pattern.is_for_the_service());
+            if !is_known && !may_be_discovered {
                 let fix = suggest(
                     &pattern.written,
                     known().map(|(tool, _)| tool),
@@ -139,17 +138,32 @@ pub(crate) fn check_neighbours(agent: &Agent, workspace: &Workspace, findings: &
 }
 
 /// Files, most of them VeilCLI's or supyagent's, that tickd does not read.
-pub(crate) fn not_carried_over(root: &Path) -> impl Iterator<Item = Problem> {
-    [
+pub(crate) fn not_carried_over(workspace: &Workspace) -> Vec<Problem> {
+    let supyagent = &workspace.settings.supyagent;
+    let is_imported = supyagent.powers || supyagent.cloud_tools || supyagent.goals || !supyagent.keys.is_empty();
+    let import = "run `tickd import supyagent`";
+    let mut unread = vec![
         ("tickd.yml", "rename it to tickd.yaml"),
         (".veil/settings.json", "put settings in tickd.yaml"),
         (".veil/auth.json", "put keys in .env, as in OPENROUTER_API_KEY=..."),
-        ("GOALS.md", "name it in `schedule.heartbeat_file`"),
-        ("powers", "the stock tools are built in; declare your own under `custom_tools` or `mcp`"),
-        ("supypowers", "the stock tools are built in; declare your own under `custom_tools` or `mcp`"),
-        (".supyagent/credentials", "put secrets in .env, and name them under `credentials`"),
-    ]
-    .into_iter()
-    .filter(|(path, _)| root.join(path).exists())
-    .map(|(path, instead)| Problem::warning(path, format!("tickd does not read this by itself; {instead}")))
+        ("supypowers", "rename it to powers, which supyagent reads too"),
+    ];
+    if !supyagent.goals {
+        unread.push((Supyagent::GOALS, "run `tickd import supyagent`, or name it in `schedule.heartbeat_file`"));
+    }
+    if !supyagent.powers {
+        unread.push((Supyagent::POWERS, import));
+    }
+    if !is_imported {
+        unread.push((".supyagent/credentials", import));
+    }
+    let warning = |(path, instead)| Problem::warning(path, format!("tickd does not read this by itself; {instead}"));
+    let mut found =
+        Vec::from_iter(unread.into_iter().filter(|(path, _)| workspace.root.join(path).exists()).map(warning));
+    let home = workspace.secrets.get("HOME").map(|home| Path::new(home).join(".supyagent"));
+    if !is_imported && home.is_some_and(|home| ["config/keys.enc", "memory"].iter().any(|own| home.join(own).exists()))
+    {
+        found.push(Problem { severity: Severity::Note, ..warning(("~/.supyagent", import)) });
+    }
+    found
 }

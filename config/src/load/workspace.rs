@@ -1,26 +1,23 @@
 //! A whole workspace: settings, secrets and every agent file.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    layout::SETTINGS,
-    locations::{self, Location},
-    references,
-    settling::{Change, Settling},
-    veil,
-};
+use super::layout::SETTINGS;
+use super::locations::{self, Location};
+use super::settling::{Change, Settling};
+use super::{references, veil};
+use crate::agent::definition::Context;
+use crate::problem::suggest;
+use crate::read::file_text::FileText;
+use crate::read::merge::merge;
+use crate::read::section::Findings;
 use crate::{
     Agent, Catalog, Decision, Mask, McpTransport, ModelRef, Offer, Problem, Secrets, Settings, Severity, StableHash,
     Worker,
-    agent::definition::Context,
-    problem::suggest,
-    read::{file_text::FileText, merge::merge, section::Findings},
 };
 
 /// How many secrets that are no longer in use stay masked.
@@ -38,6 +35,8 @@ pub struct Overrides {
     /// Agents named to `tickd daemon`: they run as daemons whatever their type.
     pub daemons: Vec<String>,
     pub interval: Option<String>,
+    /// In place of the text of `tickd.yaml`.
+    pub settings: Option<String>,
 }
 
 /// One agent file, whether or not it loads.
@@ -110,9 +109,11 @@ impl Workspace {
         })?;
         let secrets = Secrets::load(&root, &overrides.environment, &overrides.secrets).map_err(unusable)?;
         let source = FileText::read_optional(&root, SETTINGS).map_err(unusable)?;
-        let source = source.unwrap_or(FileText { file: SETTINGS.into(), text: String::new() });
+        let text = overrides.settings.clone().or(source.map(|source| source.text));
+        let source = FileText { file: SETTINGS.into(), text: text.unwrap_or_default() };
         let findings = Findings::new(&catalog, &secrets);
-        let settings = Settings::read(&source.parse().map_err(unusable)?, &findings);
+        let mut settings = Settings::read(&source.parse().map_err(unusable)?, &findings);
+        settings.supyagent.look_around(&root, secrets.get("HOME"));
         let problems = findings.locate(|key| vec![(&source, key.into())]);
         if problems.iter().any(Problem::is_error) {
             return Err(problems);
@@ -217,8 +218,7 @@ impl Workspace {
         counts: &mut dyn FnMut(&str, Change) -> bool,
     ) -> Self {
         let mut before: BTreeMap<_, _> = before.iter().map(|(name, entry)| (&entry.file, (name, entry))).collect();
-        self.problems =
-            self.settings_problems.iter().cloned().chain(references::not_carried_over(&self.root)).collect();
+        self.problems = self.settings_problems.iter().cloned().chain(references::not_carried_over(&self)).collect();
         self.entries = BTreeMap::new();
         let mut places = locations::find(&self.root, &mut self.problems);
         // Of two files with one name, the one that was already running keeps it.
@@ -401,6 +401,7 @@ impl Workspace {
     fn build_mask(&mut self) {
         let settings = &self.settings;
         let mut credentials: BTreeSet<&str> = settings.reserved_variables().collect();
+        credentials.extend(settings.providers.values().flat_map(|provider| &provider.key_env).map(String::as_str));
         credentials.extend(settings.named_secrets.variables.iter().map(String::as_str));
         for agent in self.agents() {
             let of_tools = agent.custom_tools.values().flat_map(|tool| &tool.credentials);

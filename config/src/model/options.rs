@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use super::{ModelRef, SUGGESTED_MODEL};
-use crate::{Settings, duration, read::section::Section};
+use crate::read::section::Section;
+use crate::{Settings, duration};
 
 const UNLISTED_WINDOW: u64 = 128_000;
 
@@ -125,7 +126,13 @@ impl ModelOptions {
         let plain = root.value("model").is_some_and(Value::is_string);
         let mut s = if plain { root.empty() } else { root.section("model") };
         let named = if plain { root.text("model") } else { s.text("provider") };
-        let named = named.ok_or_else(|| format!("names no model; write PROVIDER/MODEL, as in {SUGGESTED_MODEL}"));
+        let role = s.text("role");
+        let named = match named {
+            None if root.value("model").is_some() => settings.supyagent.roles.model(role.as_deref()),
+            named => Ok(named),
+        };
+        let unnamed = || format!("names no model; write PROVIDER/MODEL, as in {SUGGESTED_MODEL}");
+        let named = named.and_then(|named| named.ok_or_else(unnamed));
         let named = named.and_then(|text| ModelRef::parse(&text, settings));
         if let (Err(message), None) = (&named, forced) {
             root.error(if plain { "model" } else { "model.provider" }, message);
@@ -154,7 +161,7 @@ impl ModelOptions {
             Value::Object(fields) => Ok(Box::new(fields.clone())),
             _ => Err("must hold fields of the request, as in {service_tier: flex}".into()),
         };
-        s.inert(&["role"], "name the model in `provider`");
+
         self.temperature = s.number("temperature", 0.0..=2.0);
         self.max_tokens = s.count("max_tokens", 1..=10_000_000);
         self.reasoning = s.choice("reasoning", &Reasoning::WORDS);

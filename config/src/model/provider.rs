@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Habit, Habits};
-use crate::{Adapter, Kind, Secrets, read::section::Section, url};
+use crate::read::section::Section;
+use crate::{Adapter, Kind, Secrets, url};
 
 /// The wire formats that built-in providers speak, by their names in the catalog.
 const CHAT: &str = "openai";
@@ -20,6 +21,8 @@ pub struct Provider {
     /// The variables that may hold its key, in order. Empty if it takes none.
     pub key_env: Vec<String>,
     pub key_optional: bool,
+    /// Commands may be given its key, as they could before it was built in.
+    pub(crate) shares_key: bool,
     pub max_concurrent: Option<usize>,
     pub stream: bool,
     pub habits: Habits,
@@ -44,6 +47,12 @@ const fn usual(names: &'static [&'static str], url: &'static str, habits: &'stat
     BuiltIn { names, url, path: "", api: CHAT, api_elsewhere: CHAT, key_optional: false, habits }
 }
 
+const OLLAMA: BuiltIn = BuiltIn {
+    path: "/v1",
+    key_optional: true,
+    ..usual(&["ollama"], "http://127.0.0.1:11434/v1", &[Habit::CutsPrompts])
+};
+
 const BUILT_IN: [BuiltIn; 14] = [
     BuiltIn { api: ANTHROPIC, api_elsewhere: ANTHROPIC, ..usual(&["anthropic"], "https://api.anthropic.com", &[]) },
     BuiltIn { api: RESPONSES, ..usual(&["openai"], "https://api.openai.com/v1", &[Habit::NewLimitName]) },
@@ -62,11 +71,28 @@ const BUILT_IN: [BuiltIn; 14] = [
     usual(&["perplexity"], "https://api.perplexity.ai", &[Habit::NoTools]),
     usual(&["huggingface"], "https://router.huggingface.co/v1", &[]),
     BuiltIn { path: "/openai/v1", ..usual(&["azure"], "", &[Habit::NewLimitName]) },
-    BuiltIn {
-        path: "/v1",
-        key_optional: true,
-        ..usual(&["ollama"], "http://127.0.0.1:11434/v1", &[Habit::CutsPrompts])
-    },
+    OLLAMA,
+];
+
+/// LiteLLM's other prefixes that speak Chat Completions. A provider of the user's own may have one of these names.
+const ALSO_KNOWN: [BuiltIn; 17] = [
+    usual(&["cerebras"], "https://api.cerebras.ai/v1", &[]),
+    usual(&["codestral"], "https://codestral.mistral.ai/v1", &[Habit::ReplyAfterResults, Habit::NoStreamOptions]),
+    usual(&["cohere", "cohere_chat"], "https://api.cohere.ai/compatibility/v1", &[]),
+    usual(&["deepinfra"], "https://api.deepinfra.com/v1/openai", &[]),
+    usual(&["minimax"], "https://api.minimax.io/v1", &[]),
+    usual(&["moonshot"], "https://api.moonshot.ai/v1", &[]),
+    usual(&["nebius"], "https://api.studio.nebius.ai/v1", &[]),
+    usual(&["novita"], "https://api.novita.ai/v3/openai", &[]),
+    usual(&["nvidia_nim"], "https://integrate.api.nvidia.com/v1", &[]),
+    usual(&["sambanova"], "https://api.sambanova.ai/v1", &[]),
+    usual(&["vercel_ai_gateway"], "https://ai-gateway.vercel.sh/v1", &[]),
+    usual(&["xai"], "https://api.x.ai/v1", &[]),
+    usual(&["zai"], "https://api.z.ai/api/paas/v4", &[]),
+    BuiltIn { key_optional: true, ..usual(&["hosted_vllm"], "", &[]) },
+    BuiltIn { key_optional: true, ..usual(&["litellm_proxy"], "", &[]) },
+    BuiltIn { key_optional: true, ..usual(&["lm_studio"], "", &[]) },
+    BuiltIn { names: &["ollama", "ollama_chat"], ..OLLAMA },
 ];
 
 fn variable(name: &str, ending: &str) -> String {
@@ -81,7 +107,8 @@ impl BuiltIn {
     /// `address` is the one in `tickd.yaml`, which is used as it is written.
     fn provider(&self, name: &str, address: Option<String>, s: &mut Section<'_>) -> Provider {
         let secrets = s.secrets();
-        let given = secrets.get(&variable(name, "BASE_URL")).or(secrets.get(&variable(name, "API_BASE")));
+        let address_of = |name| secrets.get(&variable(name, "BASE_URL")).or(secrets.get(&variable(name, "API_BASE")));
+        let given = address_of(name).or_else(|| address_of(name.strip_suffix("_chat")?));
         let given = given.map(str::trim).filter(|_| address.is_none());
         let deployment = given.and_then(|url| url.split_once("/openai/deployments/")).filter(|_| !self.path.is_empty());
         let base_url = address.or(given.map(|url| self.complete(url))).unwrap_or(self.url.into());
@@ -95,6 +122,7 @@ impl BuiltIn {
             deployment: deployment.and_then(|(_, rest)| rest.split(['/', '?']).next()).map(String::from),
             key_env,
             key_optional: self.key_optional,
+            shares_key: false,
             max_concurrent: None,
             stream: at_home,
             habits: self.habits.iter().copied().collect(),
@@ -115,6 +143,14 @@ impl BuiltIn {
 impl Provider {
     pub(crate) fn read_all(root: &mut Section<'_>) -> BTreeMap<String, Self> {
         let mut all = BTreeMap::new();
+        for known in &ALSO_KNOWN {
+            for name in known.names {
+                all.insert(
+                    name.to_string(),
+                    Self { shares_key: true, ..known.provider(name, None, &mut root.empty()) },
+                );
+            }
+        }
         for known in &BUILT_IN {
             all.extend(
                 known.names.iter().map(|name| (name.to_string(), known.provider(name, None, &mut root.empty()))),
@@ -127,7 +163,8 @@ impl Provider {
 
     fn read(name: &str, s: &mut Section<'_>) -> Self {
         let address = s.parsed("base_url", url);
-        let mut provider = match BuiltIn::named(name) {
+        let also_known = ALSO_KNOWN.iter().find(|known| known.names.contains(&name) && s.value("base_url").is_none());
+        let mut provider = match BuiltIn::named(name).or(also_known) {
             Some(known) => known.provider(name, address, s),
             None => {
                 if s.value("base_url").is_none() {
@@ -152,6 +189,7 @@ impl Provider {
             deployment: None,
             key_env: Vec::new(),
             key_optional: true,
+            shares_key: false,
             max_concurrent: None,
             stream: false,
             habits: Habits::default(),

@@ -1,15 +1,15 @@
 //! Typed reads from a map of keys. Every mistake is collected, and no key goes unmentioned.
 
-use std::{
-    cell::RefCell,
-    collections::{BTreeMap, BTreeSet, HashMap},
-    ops::RangeInclusive,
-    time::Duration,
-};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use crate::{Catalog, Problem, Secrets, Severity, duration, problem::suggest, read::file_text::FileText};
+use crate::problem::suggest;
+use crate::read::file_text::FileText;
+use crate::{Catalog, Problem, Secrets, Severity, duration};
 
 /// Of each severity. Whoever has mended these sees the next.
 const MAX_FINDINGS: usize = 100;
@@ -110,6 +110,10 @@ impl<'a> Section<'a> {
 
     pub(crate) fn secrets(&self) -> &'a Secrets {
         self.findings.secrets
+    }
+
+    pub fn is_set(&self, variable: &str) -> bool {
+        self.secrets().get(variable).is_some()
     }
 
     /// Has a value masked wherever it turns up.

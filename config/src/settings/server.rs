@@ -1,16 +1,15 @@
 //! The settings of a whole workspace.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 
-use crate::{
-    Budget, HookSettings, McpServer, Price, Provider, SinkSettings,
-    read::section::{Findings, NamedSecrets, Section},
-    secrets::MaskRules,
-    url, zone,
-};
+use super::supyagent::Supyagent;
+use crate::read::section::{Findings, NamedSecrets, Section};
+use crate::secrets::MaskRules;
+use crate::{Budget, HookSettings, McpServer, Price, Provider, SinkSettings, url, zone};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerSettings {
@@ -48,6 +47,7 @@ pub struct Settings {
     pub hooks: BTreeMap<String, HookSettings>,
     pub sinks: BTreeMap<String, SinkSettings>,
     pub mcp: BTreeMap<String, McpServer>,
+    pub supyagent: Supyagent,
 }
 
 impl Settings {
@@ -96,6 +96,7 @@ impl Settings {
             hooks: s.entries("hooks", |_, s| HookSettings::read(s)),
             sinks: s.entries("sinks", |name, s| SinkSettings::read(name, s, has_public_url)),
             mcp: s.entries("mcp", |name, s| McpServer::read(name, s)),
+            supyagent: Supyagent::read(s.section("supyagent")),
             named_secrets: findings.take_named_secrets(),
             store,
         }
@@ -104,7 +105,8 @@ impl Settings {
     /// Variables that are the server's alone. No command ever receives them.
     pub fn reserved_variables(&self) -> impl Iterator<Item = &str> {
         let own = ["TICKD_TOKEN", "TICKD_STORE", "SUPYAGENT_SERVICE_API_KEY"];
-        self.providers.values().flat_map(|provider| &provider.key_env).map(String::as_str).chain(own)
+        let providers = self.providers.values().filter(|provider| !provider.shares_key);
+        providers.flat_map(|provider| &provider.key_env).map(String::as_str).chain(own)
     }
 
     /// The settings that differ in `new` and that a running server cannot change.

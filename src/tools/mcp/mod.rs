@@ -4,20 +4,21 @@ mod connection;
 mod http;
 mod servers;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rmcp::{ServiceError, model::CallToolRequestParams};
+use rmcp::ServiceError;
+use rmcp::model::CallToolRequestParams;
 use serde_json::{Value, json};
-use tickd_actors::{
-    ports::{CallContext, Effect, Tool, ToolOutput, ToolSpec},
-    records::{Attachment, NewAttachment},
-    util::text,
-};
+use tickd_actors::ports::{CallContext, Effect, Tool, ToolOutput, ToolSpec};
+use tickd_actors::records::{Attachment, NewAttachment};
+use tickd_actors::util::text;
 use tickd_config::{Agent, Offer, Workspace};
 
 use self::connection::{Connection, without_address};
+
 pub use self::servers::Servers;
 
 impl Servers {
@@ -28,8 +29,7 @@ impl Servers {
             Err(_) => self.connection(workspace, server).await?.tools().await.unwrap_or_default(),
         };
         let wrap = |tool: rmcp::model::Tool| -> Arc<dyn Tool> {
-            let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-            let name: String = format!("{server}__{}", tool.name).chars().map(safe).take(64).collect();
+            let name = super::schema::acceptable_name(&format!("{server}__{}", tool.name));
             let spec = ToolSpec {
                 name,
                 group: server.into(),
