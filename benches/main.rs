@@ -31,6 +31,9 @@ async fn main() -> anyhow::Result<()> {
     for daemons in [1, 1000, 10_000].into_iter().filter(|_| usual("idle")).chain(named("huge").then_some(100_000)) {
         ticking::idle(daemons).await?;
     }
+    if usual("family") {
+        ticking::family(10_000).await?;
+    }
     for events in [0, 100_000].into_iter().filter(|_| usual("waiting")) {
         stored::waiting(events).await?;
     }

@@ -7,11 +7,9 @@ use jiff::Timestamp;
 use tickd_actors::util::time::elapsed;
 use tokio::time::sleep;
 
-use crate::{
-    machine::{self, mebibytes, quantile, timed},
-    rig::{Rig, Server},
-    row,
-};
+use crate::machine::{self, mebibytes, quantile, timed};
+use crate::rig::{Rig, Server};
+use crate::row;
 
 const IN_PROCESS: &str = "memory_read";
 const SECOND: Duration = Duration::from_secs(1);
@@ -174,5 +172,33 @@ pub async fn shared(url: &str) -> Result<()> {
     let before = total().await?;
     sleep(SECOND * 15).await;
     row("ticks a second, three servers on one PostgreSQL", (total().await? - before) / 15);
+    Ok(())
+}
+
+/// The same daemons from a file each, and from one file with rows.
+pub async fn family(daemons: usize) -> Result<()> {
+    for has_rows in [false, true] {
+        let rig = Rig::new(if has_rows { 1 } else { daemons }, IN_PROCESS, Duration::ZERO).await?;
+        rig.configure("cron: '0 3 29 2 *'", "")?;
+        if has_rows {
+            let file = rig.folder.path().join("agents/d0.yaml");
+            std::fs::write(
+                &file,
+                std::fs::read_to_string(&file)?.replace("monitor", "{{job}}") + "for_each: rows.csv",
+            )?;
+            let rows = String::from_iter((0..daemons).map(|n| format!("{n},monitor\n")));
+            std::fs::write(rig.folder.path().join("rows.csv"), format!("name,job\n{rows}"))?;
+        }
+        let mut starts = Vec::new();
+        for _ in 0..4 {
+            let server = rig.start().await?;
+            starts.push(server.ready_after);
+            server.kill().await?;
+        }
+        let server = rig.start().await?;
+        sleep(SECOND * 5).await;
+        let figure = format!("{:.0?}; {:.0} MiB", quantile(starts, 0.5), mebibytes(server.pid, "VmRSS")?);
+        row(format!("{daemons} {}: start to ready; idle RSS", if has_rows { "rows" } else { "files" }), figure);
+    }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Every kind that a workspace's files can name. A new kind is one file, and one line here.
 
+use tickd_actors::ports::Definition;
 use tickd_config::{Catalog, Kind};
 
 use crate::tools::{self, Entry};
@@ -43,7 +44,13 @@ pub fn catalog() -> Catalog {
         ],
         implied_sources: vec![Kind::new("cloud", sources::supyagent::read)],
         workers: vec![Kind::new("command", workers::command::read)],
-        tools: TOOLS.iter().map(|tool| tool.listed).chain(tickd_actors::built_in_tools()).collect(),
+        guests: vec![Kind::new("acp", workers::acp::read)],
+        tools: TOOLS
+            .iter()
+            .map(|tool| tool.listed)
+            .chain([tools::skill::LoadSkill::LISTED])
+            .chain(tickd_actors::built_in_tools())
+            .collect(),
     }
 }
 

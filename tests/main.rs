@@ -20,6 +20,7 @@ mod memory;
 mod models;
 mod people;
 mod replay;
+mod reuse;
 mod sandbox;
 mod secrets;
 mod sources;

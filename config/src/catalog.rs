@@ -1,7 +1,9 @@
 //! The kinds of things that a workspace's files can name. The executable fills the catalog, and each kind reads its own
 //! keys, so this crate knows none of them.
 
-use std::{any::Any, fmt, sync::Arc};
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
 
 use crate::Section;
 
@@ -21,6 +23,8 @@ pub struct Catalog {
     pub implied_sources: Vec<Kind>,
     /// Likewise. An agent that has the keys of none is worked by its model.
     pub workers: Vec<Kind>,
+    /// Likewise, for other programs' agents.
+    pub guests: Vec<Kind>,
     pub tools: Vec<BuiltInTool>,
 }
 

@@ -5,6 +5,8 @@
 mod agent;
 mod catalog;
 pub mod duration;
+pub mod examples;
+mod glob;
 mod hash;
 mod load;
 mod model;
@@ -27,15 +29,18 @@ pub use agent::{
     quiet::{QUIET_WORDS, is_quiet_reply},
     sandbox::{Enforcement, ResourceLimits, Sandbox},
     script::Script,
+    skill::Skill,
     source::SourceSettings,
     workdir::Workdir,
 };
 pub use catalog::{Adapter, BuiltInTool, Catalog, Kind};
+pub use glob::Glob;
 pub use hash::StableHash;
 pub use load::{
+    agent_file::AgentFile,
     layout::{PROTECTED, Protected},
     settling::Settling,
-    workspace::{AgentFile, MemoryFile, Overrides, Workspace},
+    workspace::{MemoryFile, Overrides, Workspace},
 };
 pub use model::{Habit, Habits, Listing, ModelOptions, ModelRef, Provider, Reasoning, SUGGESTED_MODEL, Sees};
 pub use problem::{Problem, Severity, nearest};

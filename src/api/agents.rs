@@ -1,31 +1,31 @@
 //! Agents and daemons.
 
-use std::{ops::Bound, time::Duration};
+use std::ops::Bound;
+use std::time::Duration;
 
-use axum::{Extension, Json, body::Bytes, extract::State};
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::{Extension, Json};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tickd_actors::{
-    Handle, Role,
-    ledger::Page,
-    ports::sources_of,
-    records::{Daemon, DaemonRequest, RequestError, Session, Status, Triggered},
-    rules::slots,
-};
+use tickd_actors::ledger::Page;
+use tickd_actors::ports::sources_of;
+use tickd_actors::records::{Daemon, DaemonRequest, RequestError, Session, Status, Triggered};
+use tickd_actors::rules::slots;
+use tickd_actors::{Handle, Role};
 use tickd_config::{Agent, AgentFile, Problem, Workspace};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 use uuid::Uuid;
 
-use super::{
-    Accepted, Answer, ApiError, Routes, Shared, accepted,
-    access::{self, Tokenless},
-    backfill::{BackfillView, backfill_view},
-    extract::{self, Paging, Path, Query, require_daemon},
-    views::{Paged, SessionView, Spend, Time},
-};
-use crate::sandbox::{self, Level, limits::Limiter};
+use super::access::{self, Tokenless};
+use super::backfill::{BackfillView, backfill_view};
+use super::extract::{self, Paging, Path, Query, require_daemon};
+use super::views::{Paged, SessionView, Spend, Time};
+use super::{Accepted, Answer, ApiError, Routes, Shared, accepted};
+use crate::sandbox::limits::Limiter;
+use crate::sandbox::{self, Level};
 
 pub fn routes() -> Routes {
     let all = Routes::new()
@@ -42,6 +42,9 @@ pub fn routes() -> Routes {
 pub struct AgentView {
     pub name: String,
     pub file: String,
+    /// Under `for_each`, the name that it shares with the other rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub family: Option<String>,
     /// It has a definition in force, which after a broken edit is the last good one.
     pub loaded: bool,
     pub daemon: bool,
@@ -68,6 +71,7 @@ fn agent_view(workspace: &Workspace, name: &str, entry: &AgentFile) -> AgentView
     AgentView {
         name: name.into(),
         file: entry.file.clone(),
+        family: entry.family.as_deref().map(String::from),
         loaded: agent.is_some(),
         daemon: agent.is_some_and(|agent| agent.daemon),
         description: agent.map(|agent| agent.description.clone()),
@@ -89,7 +93,7 @@ fn agent_view(workspace: &Workspace, name: &str, entry: &AgentFile) -> AgentView
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Search {
-    /// Only names that hold this text.
+    /// Only names that hold this text, or that this glob matches.
     q: Option<String>,
 }
 
@@ -102,10 +106,14 @@ fn page<'a>(
     wanted: impl Fn(&AgentFile) -> bool,
 ) -> Result<(Named<'a>, Option<String>), ApiError> {
     let limit = paging.limit_or(1000)?;
-    let text = search.q.unwrap_or_default().to_lowercase();
+    let text = search.q.unwrap_or_default();
+    let glob = workspace.glob(&text);
+    let text = text.to_lowercase();
+    let is_meant =
+        |name: &str| glob.as_ref().map_or_else(|| name.to_lowercase().contains(&text), |glob| glob.matches(name));
     let rest =
         workspace.entries.range((paging.cursor.clone().map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
-    let mut matching = rest.filter(|(name, entry)| wanted(entry) && name.to_lowercase().contains(&text));
+    let mut matching = rest.filter(|(name, entry)| wanted(entry) && is_meant(name));
     let page: Vec<_> = matching.by_ref().take(limit).collect();
     let next = matching.next().and(page.last()).map(|(name, _)| name.to_string());
     Ok((page, next))

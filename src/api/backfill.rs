@@ -1,22 +1,20 @@
 //! Backfills.
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use tickd_actors::{
-    Handle,
-    ledger::{Paging, SessionFilter},
-    records::{Backfill, Daemon, DaemonRequest, Mode, RequestError, Status, Usage},
-    rules::backfill::Range,
-};
+use tickd_actors::Handle;
+use tickd_actors::ledger::{Paging, SessionFilter};
+use tickd_actors::records::{Backfill, Daemon, DaemonRequest, Mode, RequestError, Status, Usage};
+use tickd_actors::rules::backfill::Range;
 use tickd_config::{Agent, moment};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{
-    Accepted, Answer, ApiError, Routes, Shared,
-    extract::{self, Body, Path},
-    views::Time,
-};
+use super::extract::{self, Body, Path};
+use super::views::Time;
+use super::{Accepted, Answer, ApiError, Routes, Shared};
 
 /// How many of the latest ticks an estimate goes by.
 const SAMPLE: usize = 20;
@@ -89,10 +87,11 @@ struct Estimate {
 
 /// What this many ticks would spend, at the mean of the latest.
 async fn estimate(handle: &Handle, agent: &Agent, ticks: usize) -> Result<Estimate, ApiError> {
-    if agent.model().is_none() {
+    if !agent.thinks() {
         return Ok(Estimate { tokens: Some(0), cost_usd: Some(0.0) });
     }
     let filter = SessionFilter {
+        agents: None,
         agent: Some(agent.name.clone()),
         mode: Some(Mode::Daemon),
         status: Some(Status::Succeeded),

@@ -1,20 +1,19 @@
 //! Reading requests, with refusals in the API's own error format.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use axum::{
-    body::Bytes,
-    extract::{FromRequest, FromRequestParts, Request},
-    http::{StatusCode, request::Parts},
-    middleware::Next,
-    response::Response,
-};
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::middleware::Next;
+use axum::response::Response;
 use futures_util::StreamExt;
-use serde::{Deserialize, de::DeserializeOwned};
-use tickd_actors::{
-    Handle, ledger,
-    records::{Daemon, Record, RequestError},
-};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tickd_actors::records::{Daemon, Record, RequestError};
+use tickd_actors::{Handle, ledger};
 use tickd_config::Agent;
 use utoipa::IntoParams;
 
@@ -131,7 +130,7 @@ impl Paging {
 
 pub fn agent(handle: &Handle, name: &str) -> Result<Arc<Agent>, ApiError> {
     let workspace = handle.workspace();
-    let refusal = if workspace.entries.contains_key(name) { RequestError::Conflict } else { RequestError::NotFound };
+    let refusal = if workspace.may_define(name) { RequestError::Conflict } else { RequestError::NotFound };
     Ok(workspace.find(name).map_err(refusal)?.clone())
 }
 

@@ -1,23 +1,20 @@
 //! Sessions, and what became of a slot.
 
-use axum::{Json, extract::State};
+use axum::Json;
+use axum::extract::State;
 use serde::{Deserialize, Serialize};
-use tickd_actors::{
-    Handle,
-    ledger::{Page, SessionFilter},
-    records::{Exposure, Mode, RequestError, Session, Status, Step},
-    rules::journal,
-};
+use tickd_actors::Handle;
+use tickd_actors::ledger::{Page, SessionFilter};
+use tickd_actors::records::{Exposure, Mode, RequestError, Session, Status, Step};
+use tickd_actors::rules::journal;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{
-    Answer, ApiError, Routes, Shared,
-    alerts::{DeliveryView, deliveries},
-    extract::{self, Paging, Path, Query},
-    transcript::{Message, messages},
-    views::{Paged, SessionView},
-};
+use super::alerts::{DeliveryView, deliveries};
+use super::extract::{self, Paging, Path, Query};
+use super::transcript::{Message, messages};
+use super::views::{Paged, SessionView};
+use super::{Answer, ApiError, Routes, Shared};
 
 pub fn routes() -> Routes {
     let all = Routes::new().routes(routes!(list_sessions)).routes(routes!(get_session)).routes(routes!(cancel_session));
@@ -27,6 +24,7 @@ pub fn routes() -> Routes {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Filter {
+    /// A name, or a glob.
     agent: Option<String>,
     #[param(inline)]
     pub mode: Option<Mode>,
@@ -52,11 +50,13 @@ impl Paged for Sessions {
 }
 
 pub async fn page(handle: &Handle, filter: Filter, paging: Paging) -> Result<Sessions, ApiError> {
-    let agent = match filter.agent {
+    let agents = filter.agent.as_ref().and_then(|text| handle.workspace().glob(text));
+    let agent = match filter.agent.filter(|_| agents.is_none()) {
         Some(name) => Some(extract::known_name(handle, &name).await?),
         None => None,
     };
-    let filter = SessionFilter { agent, mode: filter.mode, status: filter.status, all: filter.all == Some(true) };
+    let filter =
+        SessionFilter { agent, agents, mode: filter.mode, status: filter.status, all: filter.all == Some(true) };
     let page = handle.ledger().sessions(&filter, paging.or_first(100)?).await?;
     Ok(Sessions { sessions: page.records.iter().map(SessionView::listed).collect(), next_cursor: page.next })
 }

@@ -2,11 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tickd_actors::records::{Attachment, Call, Entry, Printout, Stage, Step, Usage, short_id};
-use tickd_actors::{
-    records::{Ruling, Verdict},
-    rules::approvals,
+use tickd_actors::records::{
+    Attachment, Call, Entry, GuestStep, Printout, Ruling, Stage, Step, Usage, Verdict, short_id,
 };
+use tickd_actors::rules::approvals;
 use utoipa::ToSchema;
 
 use super::views::Time;
@@ -183,6 +182,28 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
                 let kept = format!("If it does not succeed, that is kept in .tickd/kept/*/{}/work.", step.session);
                 plain(Speaker::Note, &format!("It works in a clone of its own, from {commit}. {kept}"))
             }
+            Entry::Guest(GuestStep::Said(text)) => plain(Speaker::Assistant, text),
+            Entry::Guest(GuestStep::Called(call)) => {
+                Message { tool_calls: vec![shown(call)], ..plain(Speaker::Assistant, "") }
+            }
+            Entry::Guest(GuestStep::Returned { id, result }) => Message {
+                name: all
+                    .iter()
+                    .flat_map(|earlier| &earlier.tool_calls)
+                    .find(|call| call.id == *id)
+                    .map(|call| call.name.clone()),
+                tool_call_id: Some(id.clone()),
+                is_error: Some(result.error),
+                denial: result.denial.clone(),
+                ..plain(Speaker::Tool, &result.output)
+            },
+            Entry::Guest(GuestStep::Confined { denial }) => Message {
+                denial: Some(denial.clone()),
+                ..plain(Speaker::Note, "The sandbox has refused its worker something.")
+            },
+            Entry::Guest(GuestStep::Prompted { session, .. }) => {
+                plain(Speaker::Note, &format!("Its worker is prompted, in its own session {session}."))
+            }
             Entry::Published { report } => plain(Speaker::Note, report),
             Entry::Answered { ruling: Some(ruling), refusal, .. } => {
                 let verdict = if refusal.is_none() { Verdict::Approve } else { Verdict::Deny };
@@ -191,7 +212,11 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
                     ..plain(Speaker::Note, &approvals::in_words(verdict, ruling))
                 }
             }
-            Entry::Exposed(_) | Entry::Leased { .. } | Entry::Calling { .. } | Entry::Answered { .. } => continue,
+            Entry::Guest(_)
+            | Entry::Exposed(_)
+            | Entry::Leased { .. }
+            | Entry::Calling { .. }
+            | Entry::Answered { .. } => continue,
         };
         all.push(message);
     }

@@ -93,9 +93,12 @@ pub enum Command {
         #[command(flatten)]
         running: Running,
     },
-    /// Write a starter workspace
-    #[command(after_help = "Example:\n  tickd -C ~/agents init")]
-    Init,
+    /// Write a starter workspace, or one of the examples
+    #[command(after_help = "Examples:\n  tickd -C ~/agents init\n  tickd init mail-triage")]
+    Init {
+        /// An example; any other name lists them
+        name: Option<String>,
+    },
     /// Validate every file and forecast costs; run nothing
     #[command(after_help = "Examples:\n  tickd check --live\n  tickd check --json")]
     Check {
@@ -173,7 +176,7 @@ pub enum Operate {
     /// Show each daemon, open alerts and waiting approvals
     #[command(after_help = "Examples:\n  tickd status\n  tickd status monitor")]
     Status {
-        /// Only daemons whose name holds this
+        /// Only daemons whose name holds this, or matches this glob
         name: Option<String>,
     },
     /// Run a tick now
@@ -181,6 +184,7 @@ pub enum Operate {
         after_help = "Examples:\n  tickd trigger report --wait\n  tickd trigger report --input 'Only the EU region'"
     )]
     Trigger {
+        /// A name, or a glob
         agent: String,
         /// Follow the tick, and exit with its result
         #[arg(short, long)]
@@ -196,11 +200,15 @@ pub enum Operate {
     )]
     Backfill(Backfill),
     /// Stop a daemon's scheduling, also across restarts
-    #[command(after_help = "Example:\n  tickd pause report")]
-    Pause { agent: String },
+    #[command(after_help = "Examples:\n  tickd pause report\n  tickd pause 'report-*'")]
+    Pause {
+        /// A name, or a glob
+        agent: String,
+    },
     /// Start a paused or parked daemon again
     #[command(after_help = "Example:\n  tickd unpause report")]
     Unpause {
+        /// A name, or a glob
         agent: String,
         /// Bring back a slot cursor that a wrong clock left in the future
         #[arg(long)]
@@ -215,6 +223,7 @@ pub enum Operate {
     /// List sessions, newest first
     #[command(after_help = "Examples:\n  tickd sessions report --all\n  tickd sessions --status failed")]
     Sessions {
+        /// A name, or a glob
         agent: Option<String>,
         /// Only those with this status
         #[arg(long, value_parser = Vec::from_iter(Status::ALL.iter().map(|status| status.word())))]

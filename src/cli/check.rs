@@ -1,12 +1,12 @@
 //! `check`, which runs nothing.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
-use tickd_actors::util::goals;
-use tickd_actors::util::text;
+use tickd_actors::util::{goals, text};
 use tickd_config::{Agent, Network, Problem, Settings, Severity, Supyagent, Workspace, read_text};
 
 use super::client::{Client, route};
@@ -70,6 +70,9 @@ fn advice(workspace: &Workspace) -> Vec<Problem> {
     if workspace.entries.is_empty() {
         found.push(Problem::warning("agents", "there are no agents; add agents/NAME.yaml, or run `tickd init`"));
     }
+    // What is true of a file is true of each of its rows.
+    let mut seen = BTreeSet::new();
+    found.retain(|problem| seen.insert(problem.to_string()));
     found
 }
 

@@ -3,19 +3,14 @@
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tickd_actors::{
-    Role,
-    records::{Verdict, short_id},
-};
+use tickd_actors::Role;
+use tickd_actors::records::{Verdict, short_id};
 
+use super::args::{AlertsAction, InboxAction, Operate};
+use super::client::{Client, route};
+use super::output::done;
 use super::{
-    Exit, Global, Invocation, Running, approvals,
-    args::{AlertsAction, InboxAction, Operate},
-    backfill,
-    client::{Client, route},
-    lists, memory,
-    output::done,
-    render, send, status, transfer, watch,
+    Exit, Global, Invocation, Running, approvals, backfill, lists, many, memory, render, send, status, transfer, watch,
 };
 use crate::api::replies::{
     AgentView, Agents, Alerts, ChatReply, DaemonView, DeliveryView, EventView, Events, Purged, Sessions, Sources,
@@ -48,6 +43,9 @@ async fn post<T: DeserializeOwned>(client: &Client, segments: &[&str]) -> Result
 }
 
 async fn dispatch(global: &Global, client: &Client, command: Operate) -> Exit {
+    if let Some(names) = many::matched(client, &command).await? {
+        return many::for_each(global, client, &command, names).await;
+    }
     match command {
         Operate::Status { name } => status::status(global, client, name).await,
         Operate::Trigger { agent, wait, input } => trigger(global, client, &agent, input, wait).await,

@@ -20,6 +20,7 @@ mod invocation;
 mod leaks;
 mod lists;
 mod live;
+mod many;
 mod memory;
 mod next;
 mod output;
@@ -78,7 +79,7 @@ async fn run(global: &Global, command: Command) -> Exit {
             serve::daemon(global, names, interval, dry_run, &running).await
         }
         Command::Demo { port, running } => serve::demo(global, port, &running).await,
-        Command::Init => setup::init(global),
+        Command::Init { name } => setup::init(global, name.as_deref()),
         Command::Check { live, running } => check::check(global, &running, live).await,
         Command::Next { what, tz, after, n } => next::next(global, &what, tz, after, n as usize).await,
         Command::Operate(command) => control::operate(global, command).await,

@@ -1,57 +1,67 @@
 //! `init`, `open` and `service`.
 
-use std::{fs, io::Write, path::Path};
+use std::fs;
+use std::io::Write;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use tickd_config::Secrets;
+use tickd_config::examples::{self, ExampleFile};
 
-use super::{Exit, Global, Invocation, Running, output::done};
-use crate::{net, server::state_dir::Claim};
-
-macro_rules! example {
-    ($name:literal: $($file:literal),+) => {
-        &[$(($file, include_str!(concat!("../../config/examples/", $name, "/", $file)))),+]
-    };
-}
-
-type Files = &'static [(&'static str, &'static str)];
-
-pub const DEMO: Files = example!(
-    "demo": "tickd.yaml", "agents/monitor.yaml", "agents/disk-watch.yaml", "agents/uptime.yaml",
-    "scripts/monitor.yaml", "scripts/disk-watch.yaml"
-);
-const STARTER: Files = example!("starter": "tickd.yaml", "agents/monitor.yaml");
+use super::output::done;
+use super::{Exit, Global, Invocation, Running};
+use crate::net;
+use crate::server::state_dir::Claim;
 
 /// Never over a file that is there. Returns the names that it wrote.
-pub fn write(root: &Path, files: Files) -> Result<Vec<&'static str>> {
+pub fn write(root: &Path, files: &[ExampleFile]) -> Result<Vec<String>> {
     let mut written = Vec::new();
-    for (name, content) in files.iter().filter(|(name, _)| !root.join(name).exists()) {
-        let path = root.join(name);
+    for file in files.iter().filter(|file| !root.join(file.path).exists()) {
+        let path = root.join(file.path);
         let create = || {
             fs::create_dir_all(path.parent().unwrap_or(root))
-                .and_then(|()| fs::File::create_new(&path)?.write_all(content.as_bytes()))
+                .and_then(|()| fs::File::create_new(&path)?.write_all(file.content))
         };
         create().with_context(|| format!("cannot write {}", path.display()))?;
-        written.push(*name);
+        written.push(file.path.display().to_string());
     }
     Ok(written)
 }
 
-pub fn init(global: &Global) -> Exit {
-    // A workspace that has agents does not want one more that spends money.
+pub fn init(global: &Global, name: Option<&str>) -> Exit {
+    let mut files = examples::files(&name.unwrap_or("starter").to_lowercase());
+    if files.is_empty() {
+        let lines = String::from_iter(examples::ALL.map(|(name, what)| format!("\n  {name:18}{what}")));
+        bail!("there is no example `{}`; choose one of these:{lines}", name.unwrap_or_default());
+    }
+    // A workspace that has agents does not want one more that spends money, unless it is asked for.
     let has_agents = ["agents", ".veil/agents"]
         .iter()
         .any(|name| fs::read_dir(global.dir.join(name)).is_ok_and(|mut entries| entries.next().is_some()));
-    let mut written = write(&global.dir, if has_agents { &STARTER[..1] } else { STARTER })?;
-    written.extend(write(&global.dir, &[(".gitignore", ".env\n")])?);
-    let words = match written.is_empty() {
-        true => "This is a workspace already, so nothing was written.".into(),
-        false => format!(
-            "Wrote {}.\nNext: put your provider's key in .env (ANTHROPIC_API_KEY=...), then run `tickd check --live` \
-             and `tickd start`.",
-            written.join(", ")
-        ),
+    if has_agents && name.is_none() {
+        files.retain(|file| !file.path.starts_with("agents"));
+    }
+    let differs = |file: &&ExampleFile| {
+        name.is_some() && fs::read(global.dir.join(file.path)).is_ok_and(|own| own != file.content)
     };
+    let kept = Vec::from_iter(files.iter().filter(differs).map(|file| file.path.display().to_string()));
+    files.push(ExampleFile { path: ".gitignore".as_ref(), content: b".env\n" });
+    let written = write(&global.dir, &files)?;
+    let next = match name {
+        Some(_) => "do what the first lines of tickd.yaml say",
+        None => "put your provider's key in .env (ANTHROPIC_API_KEY=...)",
+    };
+    let mut words = if written.is_empty() {
+        "This is a workspace already, so nothing was written.".into()
+    } else {
+        format!("Wrote {}.\nNext: {next}, then run `tickd check --live` and `tickd start`.", written.join(", "))
+    };
+    if !kept.is_empty() {
+        words += &format!(
+            "\nYour own {} stayed, and may lack what the example needs; `tickd check` says.",
+            kept.join(" and ")
+        );
+    }
     let ignored = fs::read_to_string(global.dir.join(".gitignore")).is_ok_and(|patterns| patterns.contains(".env"));
     let words = if ignored { words } else { format!("{words}\nAdd .env to .gitignore, so that no key is committed.") };
     done(global, &serde_json::json!({"written": written}), &words)

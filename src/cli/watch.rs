@@ -1,22 +1,20 @@
 //! Following sessions as they run.
 
-use std::{collections::HashSet, io::Write, time::Duration};
+use std::collections::HashSet;
+use std::io::Write;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
-use futures_util::{StreamExt, stream::BoxStream};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
-use tickd_actors::{
-    TextInFlight,
-    records::{Hint, Status, short_id},
-};
+use tickd_actors::TextInFlight;
+use tickd_actors::records::{Hint, Status, short_id};
 use uuid::Uuid;
 
-use super::{
-    Exit, Global,
-    client::{Client, route},
-    render,
-};
+use super::client::{Client, route};
+use super::{Exit, Global, render};
 use crate::api::replies::{AgentView, Message, SessionView, Sessions, Speaker, StreamEvent, Time, Transcript};
 
 /// Neither what the agent was told nor its answer.
@@ -104,7 +102,7 @@ impl TextOnScreen {
     }
 }
 
-/// Prints how a session ended. Having had nothing to do is no failure.
+/// Prints how a session ended, and returns whether that was well.
 pub fn conclude(global: &Global, transcript: &Transcript) -> bool {
     let session = &transcript.session;
     if global.json {
@@ -117,7 +115,12 @@ pub fn conclude(global: &Global, transcript: &Transcript) -> bool {
             None => eprintln!("{}", render::gist(session, 2000)),
         }
     }
-    matches!(session.status, Status::Succeeded | Status::Idle)
+    went_well(transcript)
+}
+
+/// Having had nothing to do is no failure.
+pub fn went_well(transcript: &Transcript) -> bool {
+    matches!(transcript.session.status, Status::Succeeded | Status::Idle)
 }
 
 /// A line of the log, in both of its forms.

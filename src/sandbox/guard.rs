@@ -3,27 +3,25 @@
 //! It outlives a killed or stopped server, so it is what ends the command and all its descendants: when the
 //! command exits, when the server's pipe closes, or when the server's lease runs out.
 
-use std::{
-    fs::File,
-    io::{self, BufRead, Write},
-    os::unix::process::CommandExt,
-    path::PathBuf,
-    process::{Child, ChildStdin, Command, ExitCode, Stdio},
-    sync::mpsc,
-    time::Duration,
-};
+use std::fs::File;
+use std::io::{self, BufRead, Write};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, Command, ExitCode, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
 
-use rustix::{
-    process::{self, Pid, Signal, WaitOptions},
-    time::{ClockId, clock_gettime},
-};
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use super::{gate::Gate, preparations::Preparations};
+use super::gate::Gate;
+use super::preparations::Preparations;
 
 /// The first argument that makes the executable a guard.
 pub const WORD: &str = "__guard";
 pub const KILLED: u8 = 137;
+pub const MARK: char = '>';
 const NICENESS: i32 = 10;
 const OOM_SCORE: &str = "/proc/self/oom_score_adj";
 
@@ -49,6 +47,8 @@ pub enum Input {
     File(PathBuf),
     /// The rest of the guard's own.
     Relayed,
+    /// Those of the guard's own lines that begin with [`MARK`].
+    Marked,
 }
 
 /// A clock that all processes share, and that nobody sets.
@@ -80,7 +80,7 @@ fn start(spec: LaunchSpec) -> io::Result<Child> {
     let input = match stdin {
         Input::Empty => Stdio::null(),
         Input::File(path) => File::open(path)?.into(),
-        Input::Relayed => Stdio::piped(),
+        Input::Relayed | Input::Marked => Stdio::piped(),
     };
     let mut command = Command::new(program);
     let gate = (is_bubblewrap && !preparations.is_empty()).then(|| Gate::before(&mut command)).transpose()?;
@@ -108,6 +108,7 @@ fn watch() -> io::Result<u8> {
     if lease.is_some_and(|end| end <= monotonic()) {
         return Ok(KILLED);
     }
+    let relays_all = matches!(spec.stdin, Input::Relayed);
     let mut child = start(spec)?;
     let pid = Pid::from_child(&child);
 
@@ -124,11 +125,17 @@ fn watch() -> io::Result<u8> {
         }
     });
     std::thread::spawn(move || {
-        if let Some(pipe) = child.stdin.take() {
-            relay(pipe);
+        let program = child.stdin.take().map(relay);
+        for line in io::stdin().lock().split(b'\n').map_while(Result::ok) {
+            let for_the_program = if relays_all { Some(&line[..]) } else { line.strip_prefix(&[MARK as u8]) };
+            if let Some((line, program)) = for_the_program.zip(program.as_ref()) {
+                let _ = program.send([line, b"\n"].concat());
+                continue;
+            }
+            let Ok(end) = serde_json::from_slice(&line) else { break };
+            tell.send(News::Lease(end))?;
         }
-        let leases = io::stdin().lock().lines().map_while(|line| serde_json::from_str(&line.ok()?).ok());
-        leases.map(News::Lease).chain([News::Hangup]).try_for_each(|news| tell.send(news))
+        tell.send(News::Hangup)
     });
     let code = loop {
         match news.recv_timeout(lease.map_or(Duration::MAX, |end| end.saturating_sub(monotonic()))) {
@@ -150,14 +157,11 @@ fn watch() -> io::Result<u8> {
     Ok(code)
 }
 
-/// Returns at the end of the input, even if the program has stopped reading.
-fn relay(mut pipe: ChildStdin) {
+/// On a thread of its own, so that the end of our input is seen even if the program has stopped reading.
+fn relay(mut pipe: ChildStdin) -> mpsc::Sender<Vec<u8>> {
     let (pass, lines) = mpsc::channel::<Vec<u8>>();
     std::thread::spawn(move || lines.iter().try_for_each(|line| pipe.write_all(&line)));
-    for mut line in io::stdin().lock().split(b'\n').map_while(Result::ok) {
-        line.push(b'\n');
-        let _ = pass.send(line);
-    }
+    pass
 }
 
 #[cfg(target_os = "linux")]

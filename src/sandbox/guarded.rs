@@ -1,20 +1,16 @@
-//! The files that no agent may change because agents' files name them: heartbeats, linked definitions and tools' code.
+//! The files that no agent may change because agents' files name them: heartbeats, linked definitions, rows, skills and tools' code.
 //! Also the agents' own folders, which are kept from each other.
 //!
 //! Each is a mount in every command, so a folder that holds many is made read-only as a whole.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::{Path, PathBuf},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
-use tickd_actors::ports::{Code, sink_named, sources_of};
-use tickd_config::{McpTransport, Problem, Sandbox, Severity, Workspace};
+use tickd_actors::ports::{Code, Guest, sink_named, sources_of};
+use tickd_config::{McpTransport, Problem, Sandbox, Severity, Worker, Workspace};
 
-use super::{
-    code::code_in,
-    paths::{Access, Paths, real_path},
-};
+use super::code::code_in;
+use super::paths::{Access, Paths, real_path};
 
 const MOST_IN_A_FOLDER: usize = 32;
 
@@ -37,6 +33,7 @@ pub struct Guarded {
     covered: BTreeMap<PathBuf, Named>,
     /// The agents' folders and repositories outside the workspace, or the folder that holds many of them.
     workdirs_outside: Vec<PathBuf>,
+    skill_folders: BTreeSet<PathBuf>,
 }
 
 impl Guarded {
@@ -45,7 +42,7 @@ impl Guarded {
             Code::Declared(paths) => Vec::from_iter(paths.into_iter().map(|path| Named { path, is_script: false })),
             Code::NamedIn(words) => code_in(&words).into_iter().map(|path| Named { path, is_script: true }).collect(),
         });
-        let files = workspace.heartbeat_files.iter().chain(&workspace.linked_files);
+        let files = workspace.heartbeat_files.iter().chain(&workspace.linked_files).chain(&workspace.row_files);
         let all = scripts.chain(files.map(|path| Named { path: path.clone(), is_script: false }));
         let home = workspace.secrets.get("HOME").map(Path::new);
         let all = all.filter_map(|named| Some((real_path(&workspace.root, home, named.path.as_ref()).ok()?, named)));
@@ -63,7 +60,7 @@ impl Guarded {
         let crowds = crowded("/".as_ref(), outside.iter());
         let apart = outside.into_iter().filter(|own| !crowds.iter().any(|crowd| own.starts_with(crowd)));
         let workdirs_outside = apart.chain(crowds.clone()).collect();
-        Self { root, loose, crowded_folders, covered, workdirs_outside }
+        Self { root, loose, crowded_folders, covered, workdirs_outside, skill_folders: workspace.skill_folders() }
     }
 
     pub fn workdirs_outside(&self) -> &[PathBuf] {
@@ -89,6 +86,7 @@ impl Guarded {
             paths.add(&own, Access::Write, true);
             opened.push(own);
         }
+        self.skill_folders.iter().for_each(|folder| paths.restrict(folder, Access::Read, true));
         let mut files = Vec::from_iter(self.loose.values());
         for folder in &opened {
             let inside = self.covered.range(folder.clone()..).take_while(|(real, _)| real.starts_with(folder));
@@ -163,7 +161,11 @@ fn tools_code(workspace: &Workspace) -> impl Iterator<Item = Code> {
     let sources =
         workspace.agents().flat_map(|agent| sources_of(agent, workspace)).filter_map(|source| source.port.command());
     let sinks = workspace.settings.sinks.keys().filter_map(|name| sink_named(workspace, name)?.command());
-    custom.chain(servers).chain(sources.chain(sinks).map(|command| command.code.clone()))
+    let guests = workspace.agents().filter_map(|agent| match &agent.worker {
+        Worker::Guest(adapter) => Some(adapter.port::<dyn Guest>()?.command()),
+        _ => None,
+    });
+    custom.chain(servers).chain(sources.chain(sinks).chain(guests).map(|command| command.code.clone()))
 }
 
 #[cfg(test)]

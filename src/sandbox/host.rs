@@ -1,35 +1,29 @@
 //! Running commands on this machine: sandboxed, with a clean environment, and never outliving their tick.
 
-use std::{
-    collections::HashMap,
-    io,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use rustix::fs::OFlags;
-use tickd_actors::{
-    ports::{CallContext, Command, CommandExit, Host, Output, Publication},
-    util::watched::Watched,
-};
+use tickd_actors::ports::{CallContext, Command, CommandExit, FarEnd, Host, Output, Publication};
+use tickd_actors::util::watched::Watched;
 use tickd_config::{Agent, Network, Sandbox, Workdir, Workspace};
 use tokio::sync::{oneshot, watch};
 use uuid::Uuid;
 
-use super::{
-    availability::{self, Level},
-    capture::Streams,
-    files::{self, blocking},
-    guard::{self, Input, LaunchSpec},
-    layout::{Layout, Private},
-    paths::{Access, Paths},
-    pdf, placeholders,
-    running::{self, Ended, Pipes},
-    scratch::{self, Scratch},
-    workdir::{self, Place},
-};
+use super::availability::{self, Level};
+use super::capture::Streams;
+use super::files::{self, blocking};
+use super::guard::{self, Input, LaunchSpec};
+use super::layout::{Layout, Private};
+use super::paths::{Access, Paths};
+use super::running::{self, Ended, Pipes};
+use super::scratch::{self, Scratch};
+use super::workdir::{self, Place};
+use super::{pdf, placeholders};
 
 /// A file on a mount that hangs holds up its own tick for this long.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -84,6 +78,38 @@ impl LocalHost {
             &Scratch::of_session(Uuid::nil()),
         ));
         [scratch::sweep(), self.0.layout.clones.sweep(workspace.settings.retention.keep)].concat()
+    }
+
+    async fn launch(&self, context: &CallContext, command: Command, line: Option<FarEnd>) -> Output {
+        let scope = context.scope;
+        let streams = Arc::new(Streams::default());
+        self.0.streams.update(|all| all.insert(scope, streams.clone()));
+        self.0.running.update(|all| *all.entry(scope).or_default() += 1);
+        let (mut reply, answer) = oneshot::channel();
+        let host = self.clone();
+        let owned_context = context.clone();
+        let filled = streams.clone();
+        // A task of its own, because it has to outlive a tick that is killed.
+        tokio::spawn(async move {
+            let alive = Alive { host: &host, scope };
+            let timeout = command.timeout.unwrap_or(Duration::MAX);
+            let stop = async { drop(tokio::time::timeout(timeout, reply.closed()).await) };
+            let ended = running::see_through(
+                host.0.layout.clone(),
+                host.0.lease.subscribe(),
+                owned_context,
+                command,
+                line,
+                &filled,
+                stop,
+            )
+            .await;
+            drop(alive);
+            let _ = reply.send(ended.unwrap_or_else(|error| Ended::from(CommandExit::NotStarted(error.to_string()))));
+        });
+        let ended = answer.await.unwrap_or(Ended::from(CommandExit::CutOff));
+        self.0.streams.update(|all| all.remove(&scope));
+        ended.output(context, &streams)
     }
 
     async fn locate_workdir(context: &CallContext) -> io::Result<PathBuf> {
@@ -177,34 +203,15 @@ impl Host for LocalHost {
     }
 
     async fn run(&self, context: &CallContext, command: Command) -> Output {
-        let scope = context.scope;
-        let streams = Arc::new(Streams::default());
-        self.0.streams.update(|all| all.insert(scope, streams.clone()));
-        self.0.running.update(|all| *all.entry(scope).or_default() += 1);
-        let (mut reply, answer) = oneshot::channel();
-        let host = self.clone();
-        let owned_context = context.clone();
-        let filled = streams.clone();
-        // A task of its own, because it has to outlive a tick that is killed.
-        tokio::spawn(async move {
-            let alive = Alive { host: &host, scope };
-            let timeout = command.timeout.unwrap_or(Duration::MAX);
-            let stop = async { drop(tokio::time::timeout(timeout, reply.closed()).await) };
-            let ended = running::see_through(
-                host.0.layout.clone(),
-                host.0.lease.subscribe(),
-                owned_context,
-                command,
-                &filled,
-                stop,
-            )
-            .await;
-            drop(alive);
-            let _ = reply.send(ended.unwrap_or_else(|error| Ended::from(CommandExit::NotStarted(error.to_string()))));
-        });
-        let ended = answer.await.unwrap_or(Ended::from(CommandExit::CutOff));
-        self.0.streams.update(|all| all.remove(&scope));
-        ended.output(context, &streams)
+        self.launch(context, command, None).await
+    }
+
+    fn folder(&self, context: &CallContext) -> io::Result<PathBuf> {
+        Ok(self.0.layout.place(context)?.folder().unwrap_or(&context.workspace.root).into())
+    }
+
+    async fn talk(&self, context: &CallContext, command: Command, line: FarEnd) -> Output {
+        self.launch(context, command, Some(line)).await
     }
 
     fn printed(&self, scope: Uuid) -> Option<String> {

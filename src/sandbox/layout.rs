@@ -58,7 +58,7 @@ struct Tenant<'a> {
     scratch: &'a Scratch,
     heartbeat: Option<&'a str>,
     place: &'a Place,
-    /// What the command at hand runs.
+    /// What the command at hand runs, and the agent's skills.
     code: &'a [PathBuf],
 }
 
@@ -82,6 +82,8 @@ impl Layout {
     }
 
     pub fn for_agent(&self, context: &CallContext, place: &Place, code: &[PathBuf]) -> Paths {
+        let skills = context.workspace.skills_of(&context.agent).flatten().map(|skill| skill.folder.clone());
+        let code = &Vec::from_iter(skills.chain(code.iter().cloned()));
         self.paths(&Tenant {
             workspace: &context.workspace,
             sandbox: &context.agent.sandbox,

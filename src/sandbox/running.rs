@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use tickd_actors::ports::{CallContext, Command, CommandExit, Output};
+use tickd_actors::ports::{CallContext, Command, CommandExit, FarEnd, Output};
 use tickd_config::{Sandbox, Workspace};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
@@ -96,7 +96,7 @@ pub async fn serve(
 }
 
 /// It blocks.
-fn plan(layout: &Layout, context: &CallContext, mut command: Command) -> io::Result<(LaunchSpec, Paths)> {
+fn plan(layout: &Layout, context: &CallContext, mut command: Command, talks: bool) -> io::Result<(LaunchSpec, Paths)> {
     let scratch = Scratch::of_session(context.scope);
     scratch.create()?;
     let mut stdin = Input::Empty;
@@ -108,6 +108,14 @@ fn plan(layout: &Layout, context: &CallContext, mut command: Command) -> io::Res
     let workspace = &context.workspace;
     let secrets = context.secrets().chain(command.credentials.iter().map(String::as_str));
     let mut env = [context.variables(), command.env, environment(workspace, &context.agent.env, secrets)].concat();
+    if talks {
+        stdin = Input::Marked;
+        let home = scratch.path.join("home");
+        fs::create_dir_all(&home)?;
+        if !context.agent.env.contains_key("HOME") {
+            env.push(("HOME".into(), home.to_string_lossy().into()));
+        }
+    }
     let place = if command.in_workspace { Place::Workspace } else { layout.place(context)? };
     let mut code = Vec::new();
     if place.folder().is_some() {
@@ -130,6 +138,7 @@ pub async fn see_through(
     lease: watch::Receiver<Option<Duration>>,
     context: CallContext,
     command: Command,
+    line: Option<FarEnd>,
     streams: &Streams,
     stop: impl Future<Output = ()>,
 ) -> io::Result<Ended> {
@@ -138,7 +147,8 @@ pub async fn see_through(
     let limits = context.agent.sandbox.limits;
 
     let planned_for = context.clone();
-    let (mut spec, paths) = blocking(move || plan(&layout, &planned_for, command)).await?;
+    let talks = line.is_some();
+    let (mut spec, paths) = blocking(move || plan(&layout, &planned_for, command, talks)).await?;
     let held = tokio::select! {
         biased;
         held = hold_placeholders(&context.workspace, &context.agent.sandbox, &paths) => held?,
@@ -156,7 +166,7 @@ pub async fn see_through(
             () = limits::until_temp_is_over(&scratch, limits.temp) => overflowed = true,
         }
     };
-    let exit = supervise(child, orders, lease, streams, stop).await;
+    let exit = supervise(child, orders, lease, line, streams, stop).await;
     let account = move || {
         let mut passed = fittings.cgroup.as_ref().and_then(|group| limits::passed(&limits, group));
         if let Some(most) = limits.temp.filter(|most| overflowed || scratch.bytes() > most.as_u64()) {

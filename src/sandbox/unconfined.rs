@@ -1,20 +1,20 @@
 //! A command of the operator's own that belongs to no agent. It has a guard and a clean environment, but no sandbox.
 
-use std::{collections::BTreeMap, io, io::Write, time::Duration};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
 
 use tempfile::NamedTempFile;
 use tickd_actors::ports::{Command, Output};
 use tickd_config::Workspace;
 use tokio::sync::watch;
 
-use super::{
-    capture::Streams,
-    environment::environment,
-    files::blocking,
-    guard::{Input, LaunchSpec},
-    launch::{self, Started},
-    supervise::supervise,
-};
+use super::capture::Streams;
+use super::environment::environment;
+use super::files::blocking;
+use super::guard::{Input, LaunchSpec};
+use super::launch::{self, Started};
+use super::supervise::supervise;
 
 pub async fn run_unconfined(
     workspace: &Workspace,
@@ -34,7 +34,7 @@ pub async fn run_unconfined(
     let (_never_renewed, lease) = watch::channel(None);
     let streams = Streams::default();
     let stop = tokio::time::sleep(command.timeout.unwrap_or(Duration::MAX));
-    let exit = supervise(child, orders, lease, &streams, stop).await?;
+    let exit = supervise(child, orders, lease, None, &streams, stop).await?;
     let stdout = streams.stdout.text(Output::MAX_BYTES);
     Ok(Output { stdout, stderr: streams.stderr.text(Output::MAX_BYTES), ..Output::of(exit) })
 }

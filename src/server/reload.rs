@@ -1,23 +1,21 @@
 //! Following the workspace's files: agents as they are saved, and everything on SIGHUP.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    io,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::collections::{BTreeSet, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
-use tickd_actors::{Handle, ports::Service};
+use tickd_actors::Handle;
+use tickd_actors::ports::Service;
 use tickd_config::{Problem, Settling, Severity, Workspace};
-use tokio::{
-    signal::unix::{Signal, SignalKind, signal},
-    sync::{Mutex, Notify},
-};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::{Mutex, Notify};
 
-use crate::{logging, net, sandbox::placeholders::is_placeholder};
+use crate::sandbox::placeholders::is_placeholder;
+use crate::{logging, net};
 
 /// A save is several changes in a row, which need only one reading.
 const GATHER: Duration = Duration::from_millis(100);
@@ -40,9 +38,15 @@ fn folders(root: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Where the agent files that are symbolic links lead. An edit there leaves the link untouched.
-fn link_targets(workspace: &Workspace) -> BTreeSet<PathBuf> {
-    workspace.linked_files.iter().filter_map(|file| workspace.root.join(file).canonicalize().ok()).collect()
+/// The other files that define agents, by their real paths, since an edit leaves a link untouched. For one that is
+/// missing, the first step towards it that is.
+fn targets_of(workspace: &Workspace) -> BTreeSet<PathBuf> {
+    let target = |file: PathBuf| {
+        let first_missing = file.ancestors().take_while(|step| !step.exists()).last();
+        let real = |step: &Path| Some(step.parent()?.canonicalize().ok()?.join(step.file_name()?));
+        first_missing.map_or_else(|| file.canonicalize().ok(), real)
+    };
+    workspace.other_files().into_iter().filter_map(target).collect()
 }
 
 /// The folders that hold agents, and those above them, in which such a folder may appear or be replaced.
@@ -56,7 +60,8 @@ fn watch(root: &Path, targets: &BTreeSet<PathBuf>, changed: &Arc<Notify>) -> not
             // The sandbox makes and removes placeholders with these names.
             Some("agents" | ".veil") => known.contains(path) || path.is_dir() && !is_placeholder(path),
             _ => {
-                linked.contains(path)
+                let is_or_holds_one = linked.range(path.clone()..).next().is_some_and(|file| file.starts_with(path));
+                is_or_holds_one && *path != top
                     || path.starts_with(top.join("agents"))
                     || path.starts_with(top.join(".veil/agents"))
             }
@@ -116,11 +121,11 @@ async fn follow(handle: &Handle, at_start: &Workspace, hangup: &mut Signal) -> i
         // Watched first and read second, so that no change falls between. That also covers the time since the start.
         let read = tokio::task::spawn_blocking(move || {
             drop(previous);
-            let targets = link_targets(&old);
+            let targets = targets_of(&old);
             let watching = watch(&old.root, &targets, &notify);
             let mut found = settling.at(Instant::now());
             let read = if everything { old.reload(&mut found) } else { Ok(old.reload_agents(&mut found)) };
-            if read.as_ref().is_ok_and(|new| link_targets(new) != targets) {
+            if read.as_ref().is_ok_and(|new| targets_of(new) != targets) {
                 notify.notify_one();
             }
             // If the settings are broken, no agent file has been looked at.

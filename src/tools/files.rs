@@ -23,10 +23,10 @@ const MAX_ENTRIES: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadFile {
-    path: String,
-    start_line: Option<usize>,
+    pub(super) path: String,
+    pub(super) start_line: Option<usize>,
     #[serde(default, deserialize_with = "lenient")]
-    end_line: Option<usize>,
+    pub(super) end_line: Option<usize>,
 }
 
 impl Definition for ReadFile {
@@ -48,7 +48,7 @@ impl BuiltIn for ReadFile {
 }
 
 impl ReadFile {
-    fn run(self, paths: &Paths) -> Done {
+    pub(super) fn run(self, paths: &Paths) -> Done {
         let Self { path, start_line, end_line } = self;
         let mut reader = BufReader::new(open(&paths.check(&path, Access::Read)?, OFlags::RDONLY)?);
         if MediaType::of(reader.fill_buf()?).is_visual() {

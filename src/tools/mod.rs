@@ -16,3 +16,4 @@ pub mod web;
 
 pub use built_in::Entry;
 pub use toolbox::Tools;
+pub mod skill;

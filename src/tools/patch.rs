@@ -9,12 +9,13 @@ use serde::Deserialize;
 use tickd_actors::ports::{Definition, Effect, ToolOutput};
 
 use super::built_in::{BuiltIn, Done, Surroundings};
-use super::files::{Edited, with_line_ends_of};
+use super::files::Edited;
 use super::moving::removable;
 use crate::sandbox::files;
 use crate::sandbox::paths::{Access, Paths};
 
 const MAX_FILES: usize = 100;
+const BOM: char = '\u{feff}';
 
 #[derive(Deserialize, JsonSchema)]
 pub struct EditLines {
@@ -41,21 +42,42 @@ impl BuiltIn for EditLines {
     async fn call(self, on: Surroundings<'_>) -> Done {
         on.with_files(move |paths| {
             let mut file = Edited::open(paths, &self.path)?;
-            let mut lines = Vec::from_iter(file.text.lines());
-            if self.start_line == 0 || self.start_line - 1 > self.end_line || self.end_line > lines.len() {
-                return Err(ToolOutput::error(format!("The lines are 1 to {}. Nothing was changed.", lines.len())));
+            let mut lines = Lines::of(&file.text);
+            if self.start_line == 0 || self.start_line - 1 > self.end_line || self.end_line > lines.all.len() {
+                return Err(ToolOutput::error(format!("The lines are 1 to {}. Nothing was changed.", lines.all.len())));
             }
-            lines.splice(self.start_line - 1..self.end_line, self.new_text.lines());
-            file.text = joined_like(&file.text, &lines);
+            lines.all.splice(self.start_line - 1..self.end_line, self.new_text.lines());
+            file.text = lines.joined();
             file.save(paths)
         })
         .await
     }
 }
 
-fn joined_like(file: &str, lines: &[&str]) -> String {
-    let ends_bare = lines.is_empty() || !file.is_empty() && !file.ends_with('\n');
-    with_line_ends_of(file, lines.join("\n") + if ends_bare { "" } else { "\n" })
+/// A file's text, of which no byte changes but in the lines that are replaced.
+struct Lines<'a> {
+    /// The file's own have their ends, and new ones do not.
+    all: Vec<&'a str>,
+    file: &'a str,
+}
+
+impl<'a> Lines<'a> {
+    fn of(file: &'a str) -> Self {
+        Self { all: file.trim_start_matches(BOM).split_inclusive('\n').collect(), file }
+    }
+
+    fn joined(&self) -> String {
+        let end = if self.file.split('\n').next().is_some_and(|first| first.ends_with('\r')) { "\r\n" } else { "\n" };
+        let ends_bare = !self.file.is_empty() && !self.file.ends_with('\n');
+        let mut text = String::from_iter(self.file.starts_with(BOM).then_some(BOM));
+        for (line, number) in self.all.iter().zip(1..) {
+            text += line;
+            if !(line.ends_with('\n') || ends_bare && number == self.all.len()) {
+                text += end;
+            }
+        }
+        text
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -114,7 +136,14 @@ fn plan(paths: &Paths, patch: &str) -> Result<Vec<Change>, ToolOutput> {
         changes.push(match verb {
             "*** Add File" => match paths.check(path, Access::Write)? {
                 real if real.exists() => return Err(refuse(format!("{path} exists already"))),
-                real => Change::Add(real, joined_like("", &Hunk::of(body).map_err(refuse)?.new)),
+                real if real.ancestors().any(|above| above.is_file() || seen.contains(above))
+                    || seen.iter().any(|other: &PathBuf| other.starts_with(&real)) =>
+                {
+                    return Err(refuse(format!("{path} would be both a file and a folder")));
+                }
+                real => {
+                    Change::Add(real, Lines { all: Hunk::of(body).map_err(refuse)?.applied_to(&[]), file: "" }.joined())
+                }
             },
             "*** Update File" => {
                 let mut file = Edited::open(paths, path)?;
@@ -134,12 +163,18 @@ fn plan(paths: &Paths, patch: &str) -> Result<Vec<Change>, ToolOutput> {
     if changes.is_empty() { Err(refuse("The patch is empty".into())) } else { Ok(changes) }
 }
 
+enum NewLine<'a> {
+    Added(&'a str),
+    /// With its place among the old lines.
+    Kept(usize),
+}
+
 #[derive(Default)]
 struct Hunk<'a> {
     /// A part of a line at or above the change.
     anchor: &'a str,
     old: Vec<&'a str>,
-    new: Vec<&'a str>,
+    new: Vec<NewLine<'a>>,
 }
 
 impl<'a> Hunk<'a> {
@@ -150,10 +185,10 @@ impl<'a> Hunk<'a> {
             match line.split_at_checked(1).unwrap_or((if line.is_empty() { " " } else { "?" }, "")) {
                 ("@", rest) => hunk.anchor = rest.trim_matches(['@', ' ']),
                 ("-", text) => hunk.old.push(text),
-                ("+", text) => hunk.new.push(text),
+                ("+", text) => hunk.new.push(NewLine::Added(text)),
                 (" ", text) => {
+                    hunk.new.push(NewLine::Kept(hunk.old.len()));
                     hunk.old.push(text);
-                    hunk.new.push(text);
                 }
                 _ => return Err(format!("`{line}` begins with none of +, - and a space")),
             }
@@ -161,28 +196,48 @@ impl<'a> Hunk<'a> {
         Ok(hunk)
     }
 
-    /// Where its old lines begin, at `from` or later.
-    fn place_in(&self, lines: &[&str], from: usize) -> Option<usize> {
-        let anchor = (from..lines.len()).find(|at| !self.anchor.is_empty() && lines[*at].contains(self.anchor));
-        if self.old.is_empty() {
-            return if self.anchor.is_empty() { Some(lines.len()) } else { Some(anchor? + 1) };
+    fn applied_to(&self, old: &[&'a str]) -> Vec<&'a str> {
+        let line = |line: &NewLine<'a>| match *line {
+            NewLine::Added(text) => text,
+            NewLine::Kept(place) => old.get(place).unwrap_or(&self.old[place]),
+        };
+        self.new.iter().map(line).collect()
+    }
+
+    /// Where its old lines begin, at `from` or later. `shift` is how many lines earlier hunks have added.
+    fn place_in(&self, lines: &[&str], from: usize, shift: isize) -> Option<usize> {
+        let fits = |at: &usize| {
+            let run = lines.get(*at..at + self.old.len());
+            run.is_some_and(|run| run.iter().zip(&self.old).all(|(own, old)| own.trim_end() == old.trim_end()))
+        };
+        // As in `@@ -3,2 +3,2 @@`, whose numbers models often get a little wrong.
+        let numbered =
+            self.anchor.strip_prefix('-').and_then(|rest| rest.split([',', ' ']).next()?.parse::<usize>().ok());
+        if let Some(number) = numbered {
+            let meant = number.saturating_sub(usize::from(!self.old.is_empty())).saturating_add_signed(shift);
+            return (from..=lines.len()).filter(fits).min_by_key(|at| at.abs_diff(meant));
         }
-        let start = anchor.unwrap_or(from);
-        let fits = |run: &[&str]| run.iter().zip(&self.old).all(|(own, old)| own.trim_end() == old.trim_end());
-        Some(start + lines[start..].windows(self.old.len()).position(fits)?)
+        if self.anchor.is_empty() {
+            return if self.old.is_empty() { Some(lines.len()) } else { (from..lines.len()).find(fits) };
+        }
+        let anchor = (from..lines.len()).find(|at| lines[*at].contains(self.anchor))?;
+        if self.old.is_empty() { Some(anchor + 1) } else { (anchor..lines.len()).find(fits) }
     }
 }
 
 fn updated(text: &str, body: &[&str]) -> Result<String, String> {
-    let mut lines = Vec::from_iter(text.lines());
+    let mut lines = Lines::of(text);
+    let length = lines.all.len() as isize;
     let mut from = 0;
     for (hunk, number) in body.chunk_by(|_, next| !next.starts_with("@@")).zip(1..) {
         let hunk = Hunk::of(hunk)?;
-        let at = hunk.place_in(&lines, from).ok_or(format!("the lines of hunk {number} are not there"))?;
-        from = at + hunk.new.len();
-        lines.splice(at..at + hunk.old.len(), hunk.new);
+        let at = hunk.place_in(&lines.all, from, lines.all.len() as isize - length);
+        let at = at.ok_or(format!("the lines of hunk {number} are not there"))?;
+        let new = hunk.applied_to(&lines.all[at..]);
+        from = at + new.len();
+        lines.all.splice(at..at + hunk.old.len(), new);
     }
-    Ok(joined_like(text, &lines))
+    Ok(lines.joined())
 }
 
 #[cfg(test)]
@@ -195,5 +250,8 @@ mod tests {
         assert_eq!(updated(text, &["@@ fn b", "-  x", "+  y", ""]).unwrap(), "fn a\r\n  x\r\nfn b\r\n  y\r\n");
         assert_eq!(updated("a\nb", &["@@ a", "+1", "@@", "+2"]).unwrap(), "a\n1\nb\n2");
         assert!(updated(text, &["-  z"]).is_err() && updated(text, &["é"]).is_err());
+        assert!(updated(text, &["@@ fn gone", "-  x"]).is_err());
+        assert_eq!(updated("x\ny\nx\ny\n", &["@@ -3,2 +3,2 @@", " x", "-y", "+z"]).unwrap(), "x\ny\nx\nz\n");
+        assert_eq!(updated("\u{feff}a\r\nb  \nc\r\n", &["-a", "+1", " b"]).unwrap(), "\u{feff}1\r\nb  \nc\r\n");
     }
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tickd_actors::ports::{CallContext, Outage, Tool, Toolbox};
-use tickd_config::{Permissions, Workspace};
+use tickd_actors::ports::{CallContext, Outage, Tool, ToolSpec, Toolbox};
+use tickd_config::{Offer, Permissions, Workspace};
 
 use super::custom::Custom;
+use super::skill::LoadSkill;
 use super::supyagent::Supyagent;
 use super::{Entry, mcp};
 use crate::sandbox::LocalHost;
@@ -50,6 +51,10 @@ impl Toolbox for Tools {
         }
         for (name, definition) in &context.agent.custom_tools {
             tools.push(Arc::new(Custom::new(self.host.clone(), name, definition)));
+        }
+        if !context.agent.skills.is_empty() {
+            let entry = Entry::of::<LoadSkill>();
+            tools.push((entry.make)(ToolSpec { offer: Offer::Always, ..(entry.spec)() }, self.host.clone()));
         }
         for name in context.workspace.settings.mcp.keys().filter(|name| permissions.reaches_server(name)) {
             tools.extend(self.mcp.tools(&context.workspace, name).await?);

@@ -1,10 +1,8 @@
 //! A scratch workspace, and the real executable run in it.
 
-use std::{
-    fs::{self, File},
-    path::{Path, PathBuf},
-    process::Stdio,
-};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use reqwest::{Method, RequestBuilder};
 use rustix::process::{Pid, Signal, kill_process};
@@ -12,7 +10,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::{DEADLINE, mock::Mock, program, until};
+use super::mock::Mock;
+use super::{DEADLINE, program, until};
 
 pub const TOKEN: &str = "test-token-0123456789";
 
@@ -54,10 +53,8 @@ impl Site {
     /// A copy of one of `config/examples`, whose Slack is the mock.
     pub fn of_example(mock: &Mock, name: &str) -> Self {
         let mut site = Self::new(mock);
-        let from = Path::new(env!("CARGO_MANIFEST_DIR")).join("config/examples").join(name);
-        fs::copy(from.join("tickd.yaml"), site.root.join("tickd.yaml")).unwrap();
-        for file in fs::read_dir(from.join("agents")).unwrap().map(Result::unwrap) {
-            fs::copy(file.path(), site.root.join("agents").join(file.file_name())).unwrap();
+        for file in tickd_config::examples::files(name) {
+            site.write(file.path.to_str().unwrap(), file.content);
         }
         site.set("SLACK_URL", &format!("{}/slack", mock.url));
         site

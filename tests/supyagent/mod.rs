@@ -112,6 +112,9 @@ async fn the_newer_file_tools_go_with_write_files_permission() {
         ("tools: {allow: [read_file, write_file]}", all),
         ("tools: {allow: [write_file], deny: ['files:delete_file', 'patch:*']}", "write_file edit_lines move_file"),
         ("tools: {allow: [files, edit, patch], deny: [write_file]}", ""),
+        ("tools: {allow: [write_file], deny: ['edit:replace_lines']}", "write_file move_file delete_file"),
+        ("tools: {allow: [write_file], deny: [delete_file]}", "write_file edit_lines move_file"),
+        ("type: execution\ntools: {allow: }", ""),
         ("type: execution\ntools: {allow: []}", ""),
         ("limits: {max_tool_calls_per_turn: 0}", ""),
     ] {

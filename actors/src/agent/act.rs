@@ -4,21 +4,18 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tickd_config::Mask;
 
-use super::{
-    Supervisor,
-    converse::Hands,
-    offer::{Admitted, Implementation, Offered, admit, refused_call},
-    printing::Finished,
-    run::Run,
-    tools::Listed,
-};
-use crate::{
-    ledger::Tx,
-    ports::{Effect, Interrupt, Tool, ToolOutput},
-    records::{Call, CallEffect, Entry, Holder, Mode, Stage, ToolResult},
-    rules::{checks, exposure, grammar::CallState, journal},
-    util::text,
-};
+use super::Supervisor;
+use super::converse::Hands;
+use super::offer::{Admitted, Implementation, Offered, admit, refused_call};
+use super::printing::Finished;
+use super::run::Run;
+use super::tools::Listed;
+use crate::ledger::Tx;
+use crate::ports::{Effect, Interrupt, Tool, ToolOutput};
+use crate::records::{Call, CallEffect, Entry, Holder, Mode, Stage, ToolResult};
+use crate::rules::grammar::CallState;
+use crate::rules::{checks, exposure, journal};
+use crate::util::text;
 
 const OUTPUT_BYTES: usize = 16_000;
 
@@ -60,7 +57,10 @@ impl Hands for Live<'_> {
         };
         if tool.needs_approval(&run.steps) && state == CallState::Fresh {
             return match tool.vet(run, &arguments).await {
-                Ok(preview) => run.ask_for_approval(tool.spec(), arguments, preview).await,
+                Ok(preview) => {
+                    run.ask_for_approval(&tool.spec().name, Some(tool.spec().parameters.clone()), arguments, preview)
+                        .await
+                }
                 Err(objection) => run.answer(refused_call(objection.text, objection.denial)).await,
             };
         }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::Supervisor;
 use super::run::Run;
 use crate::ledger::Tx;
-use crate::ports::{Interrupt, TickExit, ToolSpec, Waiting};
+use crate::ports::{Interrupt, TickExit, Waiting};
 use crate::records::{Approval, Entry, IncidentKey, Mode, Question, Session, Trigger};
 use crate::rules::incidents::NewIncident;
 use crate::rules::phase::Move;
@@ -20,16 +20,18 @@ use crate::util::time::elapsed;
 const LOOK_EVERY: Duration = Duration::from_secs(10);
 
 /// What a person should know of a call, beside its arguments. It is masked.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Preview {
     pub note: Option<String>,
     pub question: Option<Question>,
 }
 
 impl Run<'_> {
+    /// Without `parameters`, the call cannot be edited.
     pub(super) async fn ask_for_approval(
         &mut self,
-        tool: &ToolSpec,
+        tool: &str,
+        parameters: Option<Value>,
         arguments: Value,
         preview: Preview,
     ) -> Result<(), Interrupt> {
@@ -38,7 +40,7 @@ impl Run<'_> {
             id: self.ledger().new_id(),
             agent: self.agent.name.clone(),
             session_id: self.assignment.session.id,
-            tool: tool.name.clone(),
+            tool: tool.into(),
             arguments,
             asked_at: now,
             expires_at: now + self.profile.limits.approval_timeout,
@@ -47,7 +49,7 @@ impl Run<'_> {
             cause: Some(self.cause().await?),
             note: preview.note,
             question: preview.question,
-            parameters: Some(tool.parameters.clone()),
+            parameters,
             ruling: None,
             link_key: Some(self.ledger().clock().new_secret()),
         };

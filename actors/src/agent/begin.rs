@@ -83,6 +83,10 @@ impl Run<'_> {
                 ..Briefing::default()
             }
         };
+        let workspace = &self.assignment.context.workspace.clone();
+        if let Some(why) = workspace.skills_of(&self.agent).find_map(Result::err) {
+            return Err(Failure::new(Reason::ToolsUnavailable, why).into());
+        }
         let notes = recall(self.needs(), &self.agent, &briefing.subject, self.minds_exposure()).await?;
         self.expose(exposure::by_notes(&self.assignment.session, &notes))?;
         let topic = self.topic().await?;
@@ -97,7 +101,7 @@ impl Run<'_> {
         let context =
             prompt::context(&self.agent, session, &self.assignment.context.occasion, &given, self.ledger().now());
         self.push(Entry::Prompt {
-            system: prompt::system(&self.agent, session.mode),
+            system: prompt::system(workspace, &self.agent, session.mode),
             context,
             instruction: briefing.instruction,
             attachments: briefing.events.into_iter().flat_map(|event| event.attachments).collect(),

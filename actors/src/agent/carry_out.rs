@@ -4,14 +4,18 @@ use std::time::Duration;
 
 use tickd_config::{Worker, duration};
 
-use super::{Assignment, Supervisor, act::Live, journal::Stored, run::Run};
-use crate::{
-    messages::{admission::provider_of, permit::Permit},
-    ports::{Interrupt, TickExit, Waiting},
-    records::{Entry, Outcome, Phase, Reason},
-    rules::{fairness::Urgency, journal, phase::Move},
-    util::time::elapsed,
-};
+use super::act::Live;
+use super::journal::Stored;
+use super::run::Run;
+use super::{Assignment, Supervisor};
+use crate::messages::admission::provider_of;
+use crate::messages::permit::Permit;
+use crate::ports::{Interrupt, TickExit, Waiting};
+use crate::records::{Entry, Outcome, Phase, Reason};
+use crate::rules::fairness::Urgency;
+use crate::rules::phase::Move;
+use crate::rules::{guest, journal};
+use crate::util::time::elapsed;
 
 /// A wait for a permit that is longer than this shows as `queued`.
 const NOTICEABLE: Duration = Duration::from_millis(200);
@@ -93,16 +97,29 @@ impl Run<'_> {
             return Ok(Outcome::ended(Reason::Crash, "a step of its journal was damaged, so it is not resumed"));
         }
         let agent = self.agent.clone();
-        let options = match &agent.worker {
-            Worker::Outside(worker) => return self.hand_to(worker).await,
-            Worker::Model(options) => options,
-        };
+        match &agent.worker {
+            Worker::Guest(guest) => {
+                self.prepare().await?;
+                self.host_guest(guest, supervisor).await
+            }
+            _ if guest::steps(&self.steps).next().is_some() => {
+                Ok(Outcome::ended(Reason::Crash, "its worker was cut off, and its file now names another"))
+            }
+            Worker::Outside(worker) => self.hand_to(worker).await,
+            Worker::Model(options) => {
+                self.prepare().await?;
+                self.converse(options, &mut Live { supervisor }).await
+            }
+        }
+    }
+
+    /// The prompt, and the folder to work in.
+    async fn prepare(&mut self) -> Result<(), Interrupt> {
         let has_prompt = self.steps.iter().any(|step| matches!(step.entry, Entry::Prompt { .. }));
         let turn_begins = self.steps.last().is_some_and(|step| matches!(step.entry, Entry::Input { .. }));
         if !has_prompt || turn_begins {
             self.begin().await?;
         }
-        self.open_workdir().await?;
-        self.converse(options, &mut Live { supervisor }).await
+        self.open_workdir().await
     }
 }

@@ -3,13 +3,13 @@
 use async_trait::async_trait;
 use tickd_config::Adapter;
 
-use super::{act::UNKNOWN, run::Run};
-use crate::{
-    ports::{Command, CommandExit, Interrupt, Output, Workbench, Worker},
-    records::{Check, Entry, Event, Outcome, Reason, Stage},
-    rules::{checks, exposure, grammar::Position, journal, output, prompt},
-    util::text,
-};
+use super::act::UNKNOWN;
+use super::run::Run;
+use crate::ports::{Command, CommandExit, Interrupt, Output, Workbench, Worker};
+use crate::records::{Check, Entry, Event, Outcome, Reason, Stage};
+use crate::rules::grammar::Position;
+use crate::rules::{checks, exposure, journal, output, prompt};
+use crate::util::text;
 
 /// Of all output but a job's result.
 const OUTPUT_BYTES: usize = 16_000;
@@ -41,6 +41,11 @@ impl Run<'_> {
         let events = self.lease().await?;
         self.precheck(!events.is_empty()).await?;
         let outcome = worker.work(&mut Bench { run: self, events }).await?;
+        self.judge(outcome).await
+    }
+
+    /// Holds a result to `output.schema` and the postcheck, with no second go.
+    pub(super) async fn judge(&mut self, outcome: Outcome) -> Result<Outcome, Interrupt> {
         let is_quiet = matches!(&outcome, Outcome::Succeeded(result) if self.agent.keeps_quiet(result));
         let outcome = output::checked(outcome, self.agent.output.as_deref().filter(|_| !is_quiet));
         let Some(postcheck) = self.agent.postcheck.clone().filter(|_| outcome.failure().is_none()) else {

@@ -9,6 +9,7 @@ mod carry_out;
 mod command;
 mod converse;
 mod delegate;
+mod guest;
 pub mod intake;
 mod journal;
 mod model_call;

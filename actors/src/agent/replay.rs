@@ -6,20 +6,16 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tickd_config::Agent;
 
-use super::{
-    Assignment, Needs, begin,
-    converse::Hands,
-    journal::InMemory,
-    offer::{Admitted, Implementation, Offered, admit},
-    run::Run,
-    tools,
-};
-use crate::{
-    ledger::Tx,
-    ports::{Interrupt, TickExit},
-    records::{Call, CallEffect, Check, Daemon, Entry, Mode, Outcome, Session, Stage, Step, ToolResult},
-    rules::{grammar::CallState, journal, prompt},
-};
+use super::converse::Hands;
+use super::journal::InMemory;
+use super::offer::{Admitted, Implementation, Offered, admit};
+use super::run::Run;
+use super::{Assignment, Needs, begin, tools};
+use crate::ledger::Tx;
+use crate::ports::{Interrupt, TickExit};
+use crate::records::{Call, CallEffect, Check, Daemon, Entry, Mode, Outcome, Session, Stage, Step, ToolResult};
+use crate::rules::grammar::CallState;
+use crate::rules::{journal, prompt};
 
 const NOT_RECORDED: &str =
     "This is a rehearsal, and the recording has no result for this call. Go on as if it had worked.";
@@ -43,7 +39,7 @@ pub async fn replay(
     let mut steps =
         recorded[..=start.ok_or("that session never reached a model, so there is nothing to replay")?].to_vec();
     if let Some(Entry::Prompt { system, instruction, .. }) = steps.last_mut().map(|step| &mut step.entry) {
-        *system = prompt::system(agent, session.mode);
+        *system = prompt::system(&workspace, agent, session.mode);
         if session.mode == Mode::Daemon {
             let has_events = !journal::leased(recorded).events.is_empty();
             let today = begin::instruction(&*needs.host, &workspace, agent, has_events).await;

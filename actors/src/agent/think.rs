@@ -3,21 +3,19 @@
 use tickd_config::{Agent, ModelOptions, ModelRef};
 use tokio::time::Instant;
 
-use super::{TextInFlight, call_model, offer::Offered, run::Run};
-use crate::{
-    ledger::{Accounts, DailyBudgets, Tx},
-    messages::admission::ASK_AGAIN,
-    ports::{Interrupt, ModelError, ReplySchema, Request, TickExit, ToolSpec},
-    records::{Entry, Failure, Outcome, Reason, Reply, Usage},
-    rules::{
-        breaker::Gate,
-        budget::{self, BudgetLevel},
-        context::{self, Compaction, View},
-        incidents::NewIncident,
-        journal, output,
-        retries::{self, Tries},
-    },
-};
+use super::offer::Offered;
+use super::run::Run;
+use super::{TextInFlight, call_model};
+use crate::ledger::{Accounts, DailyBudgets, Tx};
+use crate::messages::admission::ASK_AGAIN;
+use crate::ports::{Interrupt, ModelError, ReplySchema, Request, TickExit, ToolSpec};
+use crate::records::{Entry, Failure, Outcome, Reason, Reply, Usage};
+use crate::rules::breaker::Gate;
+use crate::rules::budget::{self, BudgetLevel};
+use crate::rules::context::{self, Compaction, View};
+use crate::rules::incidents::NewIncident;
+use crate::rules::retries::{self, Tries};
+use crate::rules::{journal, output};
 
 /// What the model is asked for.
 #[derive(Clone, Copy)]
@@ -217,7 +215,7 @@ impl Run<'_> {
     }
 
     /// After a session's last call, because the next one may not come until tomorrow.
-    async fn warn_of_budgets(&self) -> Result<(), Interrupt> {
+    pub(super) async fn warn_of_budgets(&self) -> Result<(), Interrupt> {
         let mut tx = Tx::default();
         self.ledger().check_daily_budgets(&mut tx, &self.payers()).await?;
         if !tx.is_empty() {
@@ -248,15 +246,19 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Checks every budget that this session spends from, and books the estimate to the daily ones.
-    async fn charge(&mut self, estimate: Usage) -> Result<Accounts, Interrupt> {
+    /// Checks every budget that this session spends from. Warnings go into `tx`.
+    pub(super) async fn open_accounts(&self, tx: &mut Tx) -> Result<Accounts, Interrupt> {
         self.check_tick_budgets()?;
+        match self.ledger().check_daily_budgets(tx, &self.payers()).await? {
+            DailyBudgets::Open(accounts) => Ok(accounts),
+            DailyBudgets::Spent(failure) => Err(failure.into()),
+        }
+    }
+
+    async fn charge(&mut self, estimate: Usage) -> Result<Accounts, Interrupt> {
         loop {
             let mut tx = Tx::default();
-            let accounts = match self.ledger().check_daily_budgets(&mut tx, &self.payers()).await? {
-                DailyBudgets::Open(accounts) => accounts,
-                DailyBudgets::Spent(failure) => return Err(failure.into()),
-            };
+            let accounts = self.open_accounts(&mut tx).await?;
             accounts.charge(&mut tx, estimate);
             if self.try_append(Entry::Calling { estimate }, tx).await? {
                 return Ok(accounts);

@@ -4,14 +4,10 @@ use jiff::Timestamp;
 use tickd_config::Agent;
 
 use super::{Ledger, Tx};
-use crate::{
-    ports::store::{Change, Scan, StoreError},
-    records::{Daemon, Kind, RequestError, Session, WORKSPACE, keys},
-    rules::{
-        backfill::{self, Account, History, Plan, Range},
-        budget::BudgetLevel,
-    },
-};
+use crate::ports::store::{Change, Scan, StoreError};
+use crate::records::{Daemon, Kind, RequestError, Session, WORKSPACE, keys};
+use crate::rules::backfill::{self, Account, History, Plan, Range};
+use crate::rules::budget::BudgetLevel;
 
 impl Tx {
     pub(crate) fn remove_backfill(&mut self, agent: &str) {
@@ -69,7 +65,7 @@ impl Ledger {
 
     /// The daily budget that keeps a backfill waiting, if one does. The last fifth of each is left to live work.
     pub async fn budget_against_backfill(&self, agent: &Agent) -> Result<Option<String>, StoreError> {
-        if agent.model().is_none() {
+        if !agent.thinks() {
             return Ok(None);
         }
         for (payer, budget) in [(agent.name.as_str(), agent.budget), (WORKSPACE, self.workspace().settings.budget)] {

@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::{Ledger, Page, Paging, Tx, db::decode};
-use crate::{
-    ports::store::{Scan, StoreError},
-    records::{
-        self, Attachment, Counters, Entry, Event, EventKey, EventShelf, EventState, EventStatus, Holder, InboxLoad,
-        IncidentKey, Kind, NewEvent, Notification, NotificationKind, RequestError, Target, keys,
-    },
-    util::time::elapsed,
+use super::db::decode;
+use super::{Ledger, Page, Paging, Tx};
+use crate::ports::store::{Scan, StoreError};
+use crate::records::{
+    self, Attachment, Counters, Entry, Event, EventKey, EventShelf, EventState, EventStatus, Holder, InboxLoad,
+    IncidentKey, Kind, NewEvent, Notification, NotificationKind, RequestError, Target, keys,
 };
+use crate::util::time::elapsed;
 
 const MAX_HELD: i64 = 100_000;
 const MAX_HELD_BYTES: i64 = 1 << 30;
@@ -61,8 +60,7 @@ impl Ledger {
     pub(crate) async fn store_event(&self, agent: &str, mut new: NewEvent) -> Result<Uuid, RequestError> {
         let workspace = self.workspace();
         // Its sender should try again if the agent's file is only broken for now.
-        let refusal =
-            if workspace.entries.contains_key(agent) { RequestError::Unavailable } else { RequestError::NotFound };
+        let refusal = if workspace.may_define(agent) { RequestError::Unavailable } else { RequestError::NotFound };
         let agent = &workspace.find(agent).map_err(refusal)?.name;
         let key = new.key.take();
         if key.as_ref().is_some_and(|key| key.is_empty() || key.len() > MAX_KEY_BYTES) {

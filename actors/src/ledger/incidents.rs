@@ -3,22 +3,17 @@
 use tickd_config::{Agent, Budget};
 use uuid::Uuid;
 
-use super::{Ledger, Page, Paging, Tx, tx::LogLine};
-use crate::{
-    ports::store::{Scan, StoreError},
-    records::{
-        Alert, AlertKind, Incident, IncidentKey, Notification, NotificationKind, Origin, Session, Step, Usage,
-        WORKSPACE, keys,
-    },
-    rules::{
-        incidents::{self, Evidence, NewIncident},
-        journal,
-    },
-    util::{
-        text,
-        time::{elapsed, in_whole_seconds},
-    },
+use super::tx::LogLine;
+use super::{Ledger, Page, Paging, Tx};
+use crate::ports::store::{Scan, StoreError};
+use crate::records::{
+    Alert, AlertKind, Incident, IncidentKey, Notification, NotificationKind, Origin, Session, Step, Usage, WORKSPACE,
+    keys,
 };
+use crate::rules::incidents::{self, Evidence, NewIncident};
+use crate::rules::journal;
+use crate::util::text;
+use crate::util::time::{elapsed, in_whole_seconds};
 
 const MESSAGE_BYTES: usize = 8000;
 
@@ -59,6 +54,7 @@ impl Ledger {
             return Ok(false);
         }
         let now = self.now();
+        let shared_cause = incidents::shared_cause(&workspace, &new);
         let incident = Incident {
             to: new.to.unwrap_or_else(|| incidents::routes(&workspace, &new.owner)),
             agent: new.owner,
@@ -71,7 +67,7 @@ impl Ledger {
             reminders: 0,
             remind_at: now + incidents::reminder_gap(0),
             revision: 0,
-            shared_cause: new.shared_cause.filter(|cause| incidents::is_shared(&workspace, cause)),
+            shared_cause,
         };
         tx.insert(&incident);
         self.record_alert(tx, &incident, AlertKind::Opened, message, new.session, new.origin);

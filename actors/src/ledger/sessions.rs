@@ -3,19 +3,15 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tickd_config::Agent;
+use tickd_config::{Agent, Glob};
 use uuid::Uuid;
 
 use super::{Ledger, Page, Paging, Tx, Written};
-use crate::{
-    ports::store::{Change, Scan, StoreError},
-    records::{Daemon, Kind, Mode, Outcome, RequestError, Session, Status, Step, Trigger, Usage, keys},
-    rules::{
-        grammar::{CallState, Position},
-        journal,
-        phase::{self, Move},
-    },
-};
+use crate::ports::store::{Change, Scan, StoreError};
+use crate::records::{Daemon, Kind, Mode, Outcome, RequestError, Session, Status, Step, Trigger, Usage, keys};
+use crate::rules::grammar::{CallState, Position};
+use crate::rules::journal;
+use crate::rules::phase::{self, Move};
 
 /// How often a session that somebody waits for is read, in case a hint was lost.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -23,6 +19,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, Default)]
 pub struct SessionFilter {
     pub agent: Option<String>,
+    pub agents: Option<Glob>,
     pub mode: Option<Mode>,
     pub status: Option<Status>,
     /// Idle, skipped and missed ones too.
@@ -59,7 +56,11 @@ impl Ledger {
             |status: &&Status| filter.status.map_or(filter.all || !status.is_quiet(), |only| only == **status);
         let scan = |status: &Status| Scan::index(keys::sessions_with(*status, filter.agent.as_deref()), 0).reversed();
         let scans = Status::ALL.iter().filter(is_wanted).map(scan).collect();
-        self.merged(scans, paging, |session: &Session| filter.mode.is_none_or(|mode| mode == session.mode)).await
+        let fits = |session: &Session| {
+            filter.mode.is_none_or(|mode| mode == session.mode)
+                && filter.agents.as_ref().is_none_or(|glob| glob.matches(&session.agent))
+        };
+        self.merged(scans, paging, fits).await
     }
 
     /// The record that accounts for the slot at this time.

@@ -1,11 +1,13 @@
 //! What this process should run: by what it was started for, and by which other servers there are.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use tickd_config::Workspace;
 use uuid::Uuid;
 
-use crate::{rules::placement::Cluster, util::watched::Watched};
+use crate::rules::placement::Cluster;
+use crate::util::watched::Watched;
 
 /// What this process is for.
 #[derive(Clone, Debug, PartialEq)]
@@ -79,6 +81,6 @@ impl Ownership {
 
     /// Whether this server or another has a file for the agent.
     pub(crate) fn knows(&self, workspace: &Workspace, agent: &str) -> bool {
-        workspace.entries.contains_key(agent) || self.cluster().defines(agent)
+        workspace.may_define(agent) || self.cluster().defines(agent)
     }
 }

@@ -1,11 +1,12 @@
 //! Files and commands.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use tickd_config::{Agent, Network, Section};
+use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use super::CallContext;
@@ -130,6 +131,29 @@ impl Output {
     }
 }
 
+/// One end of an exchange of lines with a program. They have no line ends.
+pub struct Line {
+    pub send: mpsc::UnboundedSender<String>,
+    pub receive: mpsc::Receiver<String>,
+}
+
+/// The program's end of a [`Line`].
+pub struct FarEnd {
+    pub input: mpsc::UnboundedReceiver<String>,
+    pub output: mpsc::Sender<String>,
+}
+
+impl Line {
+    pub const MAX_BYTES: usize = 16 << 20;
+
+    /// A program that is not listened to has to wait. We never do, so neither side can block the other.
+    pub fn open() -> (Self, FarEnd) {
+        let (send, input) = mpsc::unbounded_channel();
+        let (output, receive) = mpsc::channel(4);
+        (Self { send, receive }, FarEnd { input, output })
+    }
+}
+
 /// What became of the work in a session's clone.
 pub struct Publication {
     /// For a person.
@@ -169,6 +193,16 @@ pub trait Host: Send + Sync {
 
     /// Dropping the future kills the command and its descendants.
     async fn run(&self, context: &CallContext, command: Command) -> Output;
+    /// Where the agent's commands start.
+    fn folder(&self, context: &CallContext) -> io::Result<PathBuf> {
+        Ok(context.workspace.root.clone())
+    }
+
+    /// As `run`, until the other end is dropped. The program has a `HOME` that lasts as long as its scope.
+    async fn talk(&self, _context: &CallContext, _command: Command, _line: FarEnd) -> Output {
+        Output::of(CommandExit::NotStarted("this host talks to no program".into()))
+    }
+
     /// The ends of what the scope's command has printed so far. That of one which was dropped is given once.
     fn printed(&self, scope: Uuid) -> Option<String>;
 

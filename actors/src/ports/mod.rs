@@ -3,6 +3,7 @@
 pub mod branches;
 mod channel;
 mod clock;
+mod guest;
 mod host;
 mod model;
 mod service;
@@ -14,7 +15,8 @@ mod worker;
 
 pub use channel::{Act, Channel, Heard, Listener, Room, Written};
 pub use clock::Clock;
-pub use host::{Code, Command, CommandExit, Host, Output, Publication};
+pub use guest::{Guest, GuestCall, GuestFault, News, Visit};
+pub use host::{Code, Command, CommandExit, FarEnd, Host, Line, Output, Publication};
 pub use model::{Message, Model, ModelError, Progress, ReplySchema, Request, Shown};
 pub use service::Service;
 pub use sink::{Button, Outgoing, Revision, Sink, SinkError, rooms, sink_named};

@@ -145,7 +145,7 @@ pub struct Incident {
     pub reminders: u32,
     pub remind_at: Timestamp,
     pub revision: u64,
-    /// The provider or model at fault, if other agents use it too.
+    /// The provider or model at fault, if other agents use it too, or else its family and its key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared_cause: Option<String>,
 }

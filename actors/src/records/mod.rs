@@ -51,7 +51,7 @@ use serde_json::Value;
 pub use server::{Checkpoint, Definitions, Lease};
 pub use session::{Mode, Outcome, Phase, Session, Status, Trigger};
 pub use source::{Seen, SourceState};
-pub use step::{Call, CallEffect, Check, Entry, Reply, Stage, Step, Stop, ToolResult};
+pub use step::{Call, CallEffect, Check, Entry, GuestStep, Reply, Stage, Step, Stop, ToolResult};
 pub use usage::Usage;
 use uuid::Uuid;
 
@@ -65,7 +65,7 @@ pub fn short_id(id: Uuid) -> String {
 }
 
 /// JSON is read to a depth of 128, and a value is nested further in its record and in the API's replies.
-pub(crate) fn is_too_deep(value: &Value) -> bool {
+pub fn is_too_deep(value: &Value) -> bool {
     fn depth(value: &Value) -> usize {
         match value {
             Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),

@@ -36,6 +36,7 @@ words!(Reason {
     RateLimited "rate_limited",
     BadReply "bad_reply",
     Command "command",
+    Worker "worker",
     Precheck "precheck",
     Postcheck "postcheck",
     BadOutput "bad_output",

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tickd_config::Mask;
 use uuid::Uuid;
 
-use super::{Attachment, Exposure, Hint, IncidentKey, Kind, Reason, Record, Ruling, Usage, keys, words};
+use super::{Attachment, Exposure, Failure, Hint, IncidentKey, Kind, Reason, Record, Ruling, Usage, keys, words};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -104,8 +104,43 @@ pub enum Entry {
     Published {
         report: String,
     },
+    Guest(GuestStep),
     /// Stands for a step that was damaged, and may have been anything.
     Lost,
+}
+
+/// What another program's agent has done. It runs its calls itself, and several at a time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GuestStep {
+    /// A prompt is about to go to this session of its own. What that costs is unknown until it says.
+    Prompted {
+        session: String,
+        can_resume: bool,
+    },
+    Said(String),
+    Called(Call),
+    /// It asks whether it may make this call, and a person is about to be asked.
+    Requested(Call),
+    /// It is about to be told that it may.
+    Granted,
+    Returned {
+        id: String,
+        result: ToolResult,
+    },
+    /// `usd` is what is new since its last figure, and `total` is its figure.
+    Cost {
+        usd: f64,
+        total: f64,
+    },
+    Ended {
+        failure: Option<Failure>,
+        tokens: Usage,
+    },
+    /// What its sandbox has refused.
+    Confined {
+        denial: String,
+    },
 }
 
 words!(Stage { Tool "tool", Precheck "precheck", Postcheck "postcheck", Command "command" });

@@ -215,7 +215,10 @@ pub fn rule(approval: &Approval, choice: Choice, signed: Ruling, mask: &Mask) ->
 fn checked_edit(approval: &Approval, mut edited: Value, mask: &Mask) -> Result<Option<Value>, String> {
     let is_flat_enough = !is_too_deep(&edited);
     let fields = edited.as_object_mut().filter(|_| is_flat_enough).ok_or("the arguments must be a JSON object")?;
-    let parameters = approval.parameters.as_ref().ok_or("that call is from before an upgrade, and cannot be edited")?;
+    let parameters = approval
+        .parameters
+        .as_ref()
+        .ok_or("that call cannot be edited: it is a worker's own, or is from before an upgrade")?;
     let shown = approval.clone().masked(mask).arguments;
     for (name, value) in fields {
         let is_unknown = parameters.get("properties").is_some_and(|known| known.get(name).is_none());

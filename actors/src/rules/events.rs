@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use tickd_config::InboxRules;
 
 use super::journal;
-use crate::{
-    records::{CallEffect, Entry, Event, EventState, Failure, NotificationKind, Outcome, Reason, Step, Trigger},
-    util::text,
-    util::time::doubled,
+use crate::records::{
+    CallEffect, Entry, Event, EventState, Failure, GuestStep, NotificationKind, Outcome, Reason, Step, Trigger,
 };
+use crate::util::text;
+use crate::util::time::doubled;
 
 /// An event or alert that has been passed on this often is not passed on again.
 pub const MAX_HOPS: u32 = 5;
@@ -74,9 +74,12 @@ fn fate(event: &Event, outcome: &Outcome, steps: &[Step], rules: InboxRules) -> 
     let why = format!("{}: {}", failure.reason, failure.error);
     match failure.reason {
         Crash | Downtime
-            if steps
-                .iter()
-                .any(|step| matches!(step.entry, Entry::Began(_) | Entry::Delegated { .. } | Entry::Lost)) =>
+            if steps.iter().any(|step| {
+                matches!(
+                    step.entry,
+                    Entry::Began(_) | Entry::Delegated { .. } | Entry::Guest(GuestStep::Prompted { .. }) | Entry::Lost
+                )
+            }) =>
         {
             Fate::Bury(format!("{why}; a command had begun, so check what it did before you retry"))
         }

@@ -1,4 +1,4 @@
-//! When one provider fails many agents, each sink hears of it once.
+//! When one provider fails many agents, or a family fails alike, each sink hears of it once.
 
 use std::time::Duration;
 

@@ -3,6 +3,7 @@
 //! ```text
 //! journal = [Leased] [SourceFailed] [check]  (Prompt turn | check [check])      a tick
 //!         | (Input Prompt turn)+                                                a task, chat or delegation
+//!         | [Leased] [SourceFailed] [check]  Prompt (Guest [Asked Answered])* [check]   a guest's tick
 //! turn    = (think | Notice | check)*
 //! think   = Compacted | AttachmentsDropped | ReasoningDropped | Calling [Unanswered | Compacted | Reply call*]
 //! call    = [Asked Answered] [Began(tool) | Delegated] Result                   one for each call of the reply
@@ -17,7 +18,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use crate::records::{Entry, Stage, Step};
+use crate::records::{Entry, GuestStep, Stage, Step};
 
 /// Where a journal stands.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,6 +66,7 @@ impl Position {
         match &step.entry {
             Entry::Calling { .. } => Self::Calling,
             Entry::Reply(reply) => acting(reply.calls.len(), CallState::Fresh),
+            Entry::Guest(GuestStep::Requested(_)) => acting(1, CallState::Fresh),
             Entry::Asked { approval } => acting(open, CallState::Asked { approval: *approval }),
             Entry::Answered { refusal: None, .. } => acting(open, CallState::Approved),
             Entry::Answered { refusal: Some(why), .. } => acting(open, CallState::Denied { why: why.clone() }),
@@ -84,6 +86,7 @@ impl Position {
             | Entry::ReasoningDropped
             | Entry::AttachmentsDropped { .. }
             | Entry::Checked(_)
+            | Entry::Guest(_)
             | Entry::Lost
             | Entry::Compacted { .. } => Self::Between,
         }
@@ -113,6 +116,7 @@ impl Position {
             // The agent's file may have changed across a crash, so a check can begin whatever was under way.
             Entry::Began(stage) => *self != Self::Checking(*stage),
             Entry::Input { .. } | Entry::Exposed(_) | Entry::Cloned { .. } | Entry::Published { .. } => true,
+            Entry::Guest(_) => !matches!(call, Some(CallState::Asked { .. })),
             Entry::Lost => false,
             Entry::SourceFailed { .. }
             | Entry::Prompt { .. }

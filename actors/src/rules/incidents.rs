@@ -5,7 +5,8 @@ use std::time::Duration;
 use tickd_config::{Agent, ModelRef, WakeOn, Workspace};
 use uuid::Uuid;
 
-use super::{budget::BudgetLevel, journal};
+use super::budget::BudgetLevel;
+use super::journal;
 use crate::records::{Failure, IncidentKey, Origin, Reason, Session, Status, Step, WORKSPACE};
 
 #[derive(Clone, Debug)]
@@ -86,8 +87,16 @@ pub fn routes(workspace: &Workspace, owner: &str) -> Vec<String> {
     to
 }
 
+/// What it may have in common with other agents' incidents, so that a sink hears of them together.
+pub fn shared_cause(workspace: &Workspace, new: &NewIncident) -> Option<String> {
+    let of_provider = new.shared_cause.clone().filter(|cause| is_shared(workspace, cause));
+    let is_its_own = matches!(new.key, IncidentKey::Approval(_) | IncidentKey::Watched(_) | IncidentKey::BadItem(_));
+    let family = workspace.family_of(&new.owner).filter(|_| !is_its_own);
+    of_provider.or(family.map(|family| format!("{family} {}", new.key)))
+}
+
 /// Whether more than one agent uses this provider or model.
-pub fn is_shared(workspace: &Workspace, cause: &str) -> bool {
+fn is_shared(workspace: &Workspace, cause: &str) -> bool {
     let is_cause = |model: &ModelRef| model.provider == cause || model.to_string() == cause;
     let mut users =
         workspace.agents().filter_map(|agent| agent.model()).filter(|options| options.chain().any(is_cause));

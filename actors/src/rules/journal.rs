@@ -4,12 +4,11 @@ use tickd_config::Mask;
 use uuid::Uuid;
 
 use super::grammar::{CallState, Position};
-use crate::{
-    records::{
-        Call, CallEffect, Check, Entry, Exposure, IncidentKey, Reason, Reply, Ruling, Stage, Step, ToolResult, Usage,
-    },
-    util::text,
+use super::guest;
+use crate::records::{
+    Call, CallEffect, Check, Entry, Exposure, IncidentKey, Reason, Reply, Ruling, Stage, Step, ToolResult, Usage,
 };
+use crate::util::text;
 
 /// The steps since the last input, over which limits count. For a tick, all of them.
 pub fn turn(steps: &[Step]) -> &[Step] {
@@ -146,7 +145,7 @@ pub fn usage(steps: &[Step]) -> Usage {
             estimate = Some(next);
         }
     }
-    spent + estimate.unwrap_or_default()
+    spent + estimate.unwrap_or_default() + guest::usage(steps)
 }
 
 /// A line for each call that ran or may have, with about `width` bytes each of its arguments and its output.
@@ -154,7 +153,9 @@ pub fn calls_summary(steps: &[Step], width: usize) -> Vec<String> {
     let say = |call: &Call, output: &str| {
         format!("{}({}) -> {}", call.name, text::line(&call.arguments, width), text::line(output, width))
     };
-    let mut lines = Vec::new();
+    let of_guest =
+        guest::calls(steps).map(|(call, output)| say(call, output.unwrap_or("cut off; its effect is unknown")));
+    let mut lines = Vec::from_iter(of_guest);
     for (call, result) in rounds(steps).iter().flat_map(Round::pairs) {
         let Some(result) = result else {
             if matches!(Position::of(steps).call_state(), Some(CallState::Begun | CallState::Delegated { .. })) {

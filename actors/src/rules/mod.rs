@@ -14,6 +14,7 @@ pub mod exposure;
 pub mod fairness;
 pub mod gather;
 pub mod grammar;
+pub mod guest;
 pub mod incidents;
 pub mod journal;
 pub mod lifecycle;

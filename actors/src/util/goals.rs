@@ -19,17 +19,18 @@ pub enum Progress {
     Skipped,
 }
 
-/// The lines under a heading of the second level, up to the next of that level or above.
+/// The lines under a heading of the second level or below, up to the next.
 fn section(lines: &[&str], title: &str) -> Option<Range<usize>> {
-    let title_of = |line: &str| line.strip_prefix("##").map(|rest| rest.trim().to_lowercase());
-    let start = lines.iter().position(|line| title_of(line).is_some_and(|own| own == title))? + 1;
-    let ends_it = |line: &&str| line.starts_with("# ") || line.starts_with("##") && !line.starts_with("###");
-    Some(start..lines[start..].iter().position(ends_it).map_or(lines.len(), |length| start + length))
+    let is_its_heading =
+        |line: &&str| line.trim_end().strip_suffix(title).is_some_and(|rest| rest.trim_end().ends_with("##"));
+    let start = lines.iter().position(is_its_heading)? + 1;
+    let length = lines[start..].iter().position(|line| line.starts_with("##"));
+    Some(start..length.map_or(lines.len(), |length| start + length))
 }
 
 pub fn are_active(text: &str) -> bool {
     let lines = Vec::from_iter(text.lines());
-    section(&lines, "user goals").is_some_and(|goals| !is_blank(&lines[goals].join("\n")))
+    section(&lines, "User Goals").is_some_and(|goals| !is_blank(&lines[goals].join("\n")))
 }
 
 /// What a tick is told. Goals that are not active are no reason to run, but are shown to a tick that has one.
@@ -52,7 +53,7 @@ pub fn with_subgoal(text: &str, subgoal: &str, progress: Progress) -> Result<Str
     }
     let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut lines = Vec::from_iter(text.lines());
-    let own = section(&lines, "subgoals").unwrap_or_else(|| {
+    let own = section(&lines, "Subgoals").unwrap_or_else(|| {
         lines.extend(["", "## Subgoals"]);
         lines.len()..lines.len()
     });
@@ -87,7 +88,8 @@ mod tests {
 
     #[test]
     fn only_words_under_user_goals_are_active() {
-        assert!(are_active("# Goals\n##User goals\n### Soon\n- Ship it\n## Subgoals\n"));
+        assert!(are_active("# Goals\n ###User Goals\n# Soon\n- Ship it\n## Subgoals\n"));
+        assert!(!are_active("## user goals\n- Ship it") && !are_active("## User Goals\n-\n### Subgoals\n- Ship it"));
         assert!(!are_active("## User Goals\n<!-- say\nwhat -->\n- \n\n## Subgoals\n- [ ] Ship it"));
         assert!(!are_active("Ship it"));
     }

@@ -12,6 +12,8 @@ use crate::{
     Permissions, Sandbox, Schedule, Settings, SourceSettings, Workdir, Workspace, is_quiet_reply,
 };
 
+const MAX_SKILLS: usize = 200;
+
 #[derive(Clone, Debug)]
 pub struct Agent {
     pub name: String,
@@ -33,6 +35,8 @@ pub struct Agent {
     pub postcheck: Option<Postcheck>,
     pub output: Option<Arc<OutputSchema>>,
     pub custom_tools: BTreeMap<String, CustomTool>,
+    /// As they are written. The workspace has what they lead to.
+    pub skills: Vec<String>,
     pub workdir: Option<Workdir>,
     pub sandbox: Sandbox,
     pub env: BTreeMap<String, String>,
@@ -58,6 +62,8 @@ pub enum Worker {
     Model(ModelOptions),
     /// A kind from the catalog.
     Outside(Adapter),
+    /// Another program's agent, which takes a prompt as a model does. It is a kind from the catalog too.
+    Guest(Adapter),
 }
 
 #[derive(Clone, Debug)]
@@ -130,8 +136,13 @@ impl Agent {
     pub fn model(&self) -> Option<&ModelOptions> {
         match &self.worker {
             Worker::Model(options) => Some(options),
-            Worker::Outside(_) => None,
+            Worker::Outside(_) | Worker::Guest(_) => None,
         }
+    }
+
+    /// Whether its ticks get a prompt, and cost money.
+    pub fn thinks(&self) -> bool {
+        !matches!(self.worker, Worker::Outside(_))
     }
 
     /// Whether this result of a tick is not to be delivered.
@@ -154,7 +165,10 @@ impl Agent {
     /// Whether its file asks for tools, and does not merely get those that every agent has.
     pub(crate) fn names_tools(&self, profile: &Profile) -> bool {
         let mut named = profile.tools.allow.iter().chain(&profile.tools.ask);
-        named.any(|pattern| pattern.written != "fail") || !self.custom_tools.is_empty() || !self.delegates.is_empty()
+        named.any(|pattern| pattern.written != "fail")
+            || !self.custom_tools.is_empty()
+            || !self.delegates.is_empty()
+            || !self.skills.is_empty()
     }
 
     /// Whether it would only seem to work if `model` were sent no tools. Someone who chooses a provider that is known
@@ -177,10 +191,12 @@ impl Agent {
     /// `None` when it has no worker; `findings` then says why.
     pub(crate) fn read(map: &Map<String, Value>, context: &Context<'_>, findings: &Findings<'_>) -> Option<Self> {
         let mut s = Section::root(map, findings);
-        let worker = match findings.catalog.workers.iter().find_map(|kind| kind.read(&mut s)) {
-            Some(adapter) => {
+        let guest = findings.catalog.guests.iter().find_map(|kind| kind.read(&mut s));
+        let plain = findings.catalog.workers.iter().find_map(|kind| kind.read(&mut s));
+        let worker = match guest.map(Worker::Guest).or(plain.map(Worker::Outside)) {
+            Some(worker) => {
                 s.value("model");
-                Some(Worker::Outside(adapter))
+                Some(worker)
             }
             None => ModelOptions::read(&mut s, context.settings, context.model).map(Worker::Model),
         };
@@ -204,9 +220,9 @@ impl Agent {
             );
         }
         let daemon = s.choice("type", &[("daemon", true), ("interactive", false), ("execution", false)]) == Some(true);
-        let thinks = matches!(worker, Worker::Model(_));
+        let has_model = matches!(worker, Worker::Model(_));
         let system_prompt = match s.text("system_prompt") {
-            None if thinks && !context.veil => s.required("system_prompt", "tell the model what its job is"),
+            None if has_model && !context.veil => s.required("system_prompt", "tell the model what its job is"),
             text => text.unwrap_or_else(|| format!("You are the agent {name}.")),
         };
         let mut sandbox = Sandbox::read(s.section("sandbox"));
@@ -216,7 +232,7 @@ impl Agent {
             s.error("env", format!("`{name}` cannot be a variable; remove the = or NUL"));
         }
         let tick = Profile::read(s, &sandbox);
-        let other_mode = thinks.then(|| tick.clone());
+        let other_mode = has_model.then(|| tick.clone());
         let mut delegation = s.section("delegation");
         delegation.inert(
             &["share_summary", "default_mode", "default_timeout"],
@@ -244,6 +260,7 @@ impl Agent {
         let mut deliver = s.section("deliver");
         let mut approvals = s.section("approvals");
         s.value("version");
+        s.value("for_each");
         s.inert(&["will_create_tools"], "declare tools under `custom_tools`");
         s.inert(&["workspace"], "use `workdir`, `sandbox.read` and `sandbox.write`");
         s.inert(&["context"], "use `model.context_window`");
@@ -258,6 +275,7 @@ impl Agent {
             workdir: Workdir::read(s),
             output: OutputSchema::read(s.section("output")),
             custom_tools: s.entries("custom_tools", CustomTool::read),
+            skills: read_skills(s),
             credentials: read_credentials(s),
             inbox,
             alerts_to: s.section("alerts").texts("to"),
@@ -282,6 +300,14 @@ impl Agent {
             env,
         }
     }
+}
+
+fn read_skills(s: &mut Section<'_>) -> Vec<String> {
+    let skills = Vec::from_iter(s.texts("skills").iter().map(|written| written.trim().to_owned()));
+    if skills.len() > MAX_SKILLS {
+        s.error("skills", format!("names over {MAX_SKILLS}, and each is in every prompt; name fewer"));
+    }
+    skills
 }
 
 /// Names, or supyagent's `{name: ...}` entries.
@@ -310,7 +336,7 @@ impl Profile {
             .value("type")
             .and_then(Value::as_str)
             .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("execution"));
-        tools.empty_allows_none = is_execution && root.value("tools").is_some_and(|tools| tools["allow"].is_array());
+        tools.empty_allows_none = is_execution && root.value("tools").is_some_and(|tools| tools.get("allow").is_some());
         if !sandbox.allow_shell {
             tools.forbid("shell");
         }

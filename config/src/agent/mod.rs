@@ -10,5 +10,6 @@ pub mod permissions;
 pub mod quiet;
 pub mod sandbox;
 pub mod script;
+pub mod skill;
 pub mod source;
 pub mod workdir;

@@ -2,6 +2,7 @@
 
 use wildmatch::WildMatch;
 
+use super::custom_tool::is_tool_name;
 use crate::{Catalog, Section};
 
 /// supyagent's functions, by the tool that does their work here.
@@ -25,6 +26,16 @@ const LIKE_WRITE_FILE: [(&str, &str); 5] = [
     ("edit_lines", "edit"),
     ("apply_patch", "patch"),
 ];
+
+/// A rule against one of those is against this tool too.
+fn does_the_work_of(tool: &str) -> &'static [(&'static str, &'static str)] {
+    match tool {
+        "edit_lines" => &[("edit_file", "edit")],
+        "apply_patch" => &[("edit_file", "edit"), ("delete_file", "files")],
+        _ => &[],
+    }
+}
+
 const SERVICE: &str = "service:";
 
 /// The group of one of supyagent's cloud tools.
@@ -90,10 +101,16 @@ impl Pattern {
         if let Some(owner) = group.strip_prefix(SERVICE).filter(|_| self.is_for_the_service()) {
             return self.matches_cloud(owner);
         }
+        if self.is_for_the_service() && self.glob == "inbox" && tool.starts_with("inbox__") {
+            return false;
+        }
         match &self.group {
             None => fits(&self.glob, tool) || group.eq_ignore_ascii_case(&self.glob),
             Some(own) => {
-                let short = tool.strip_prefix(group).and_then(|rest| rest.strip_prefix("__")).unwrap_or(tool);
+                let short = tool.strip_prefix(group).and_then(|rest| rest.strip_prefix("__"));
+                // A script's name is made safe in its tools' names.
+                let of_odd_script = || Some(tool.split_once("__").filter(|_| !is_tool_name(group))?.1);
+                let short = short.or_else(of_odd_script).unwrap_or(tool);
                 fits(own, group) && fits(&self.glob, short) || fits(&self.written.trim().to_lowercase(), tool)
             }
         }
@@ -153,9 +170,13 @@ impl Permissions {
         if LIKE_WRITE_FILE.contains(&(tool, group)) {
             // A copy could put a file where it is read by others.
             let may_read = tool != "copy_file" || self.decide("read_file", "files", Offer::ByDefault) != Decision::Deny;
+            let holds_it = |list: &[Pattern]| {
+                let mut others = does_the_work_of(tool).iter();
+                matches(list) || others.any(|(tool, group)| list.iter().any(|pattern| pattern.matches(tool, group)))
+            };
             return match self.decide("write_file", "files", Offer::ByDefault) {
-                _ if matches(&self.deny) || !may_read => Decision::Deny,
-                Decision::Allow if matches(&self.ask) => Decision::Ask,
+                _ if holds_it(&self.deny) || !may_read => Decision::Deny,
+                Decision::Allow if holds_it(&self.ask) => Decision::Ask,
                 decision => decision,
             };
         }
@@ -178,6 +199,14 @@ impl Permissions {
         if offered { Decision::Allow } else { Decision::Deny }
     }
 
+    /// For a call that could be one of any of these tools, each with its group. A rule against one is against it.
+    pub fn decide_like(&self, tools: &[(&str, &str)]) -> Decision {
+        let is_denied = |(tool, group): &(&str, &str)| self.deny.iter().any(|pattern| pattern.matches(tool, group));
+        let decisions = Vec::from_iter(tools.iter().map(|(tool, group)| self.decide(tool, group, Offer::ByDefault)));
+        let best = [Decision::Ask, Decision::Allow].into_iter().find(|decision| decisions.contains(decision));
+        best.filter(|_| !tools.iter().any(is_denied)).unwrap_or(Decision::Deny)
+    }
+
     /// Whether a tool that is allowed needs approval once its session has read outside text.
     pub fn asks_if_exposed(&self, tool: &str, group: &str) -> bool {
         let is_listed = |tool, group| self.ask_if_exposed.iter().any(|pattern| pattern.matches(tool, group));
@@ -198,7 +227,9 @@ impl Permissions {
             let is_a_bare_name = pattern.group.is_none() && !pattern.is_built_in;
             is_a_bare_name || script.map_or(pattern.is_for_the_service(), |script| pattern.reaches(script))
         };
-        self.allows_all() || self.allow.iter().chain(&self.ask).any(could_match)
+        let whole = script.map_or("service:*".into(), |script| format!("{script}:*"));
+        let denies_all = self.deny.iter().any(|pattern| ["*", &whole].contains(&pattern.written.trim()));
+        !denies_all && (self.allows_all() || self.allow.iter().chain(&self.ask).any(could_match))
     }
 
     pub fn reaches_server(&self, server: &str) -> bool {

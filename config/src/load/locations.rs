@@ -1,11 +1,11 @@
 //! Finding the files that define agents.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
 
-use super::{
-    layout::{AGENTS, VEIL_AGENTS},
-    settling::Change,
-};
+use super::layout::{AGENTS, VEIL_AGENTS};
+use super::settling::Change;
 use crate::Problem;
 
 /// Where an agent is defined.
@@ -16,8 +16,9 @@ pub(super) struct Location {
 }
 
 impl Location {
-    pub fn written(&self, root: &Path, digest: u64) -> Change {
+    pub fn written(&self, root: &Path, rows_file: Option<&str>, digest: u64) -> Change {
         let mut files = vec![root.join(&self.file)];
+        files.extend(rows_file.map(|file| root.join(file)));
         if self.veil {
             files.push(files[0].with_file_name("AGENT.md"));
         }

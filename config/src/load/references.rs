@@ -1,11 +1,12 @@
 //! Checks of what an agent refers to: keys, prices, tools, sinks and other agents.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::Severity::{self, Error, Warning};
 use crate::problem::suggest;
 use crate::read::section::Findings;
-use crate::{Agent, Habit, Problem, Script, Settings, Supyagent, Workspace};
+use crate::{Agent, Habit, Problem, Script, Settings, Supyagent, Worker, Workspace};
 
 /// What can be checked from the agent and the settings alone.
 pub(crate) fn check_agent(agent: &Agent, settings: &Settings, findings: &Findings<'_>) {
@@ -41,7 +42,8 @@ pub(crate) fn check_agent(agent: &Agent, settings: &Settings, findings: &Finding
         agent.custom_tools.iter().map(|(name, tool)| (format!("custom_tools.{name}.credentials"), &tool.credentials));
     for (key, names) in own.chain([("credentials".into(), &agent.credentials)]) {
         for name in names {
-            if settings.reserved_variables().any(|reserved| reserved == name) {
+            let is_for_its_guest = matches!(agent.worker, Worker::Guest(_)) && settings.is_a_providers_key(name);
+            if !is_for_its_guest && settings.reserved_variables().any(|reserved| reserved == name) {
                 findings.add(
                     Warning,
                     &key,
@@ -64,7 +66,8 @@ fn check_tools(agent: &Agent, settings: &Settings, findings: &Findings<'_>) {
     let known = || {
         let built_in = findings.catalog.tools.iter().map(|tool| (tool.name, tool.group));
         let custom = agent.custom_tools.keys().map(|name| (name.as_str(), "custom"));
-        built_in.chain(custom).chain(delegates.iter().map(|name| (name.as_str(), "agents")))
+        let of_guests = matches!(agent.worker, Worker::Guest(_)).then_some(("other", "other"));
+        built_in.chain(of_guests).chain(custom).chain(delegates.iter().map(|name| (name.as_str(), "agents")))
     };
     let tools = &agent.tick.tools;
     let supyagent = &settings.supyagent;
@@ -118,6 +121,16 @@ pub(crate) fn check_neighbours(agent: &Agent, workspace: &Workspace, findings: &
             "delegates",
             format!("`{name}` takes no delegated work; give it a model, or enable its subagent mode"),
         );
+    }
+    let mut names = BTreeSet::new();
+    for skill in workspace.skills_of(agent) {
+        match skill {
+            Err(why) => findings.add(Error, "skills", why),
+            Ok(skill) if !names.insert(&skill.name) => {
+                findings.add(Error, "skills", format!("two are named `{}`; remove one", skill.name))
+            }
+            Ok(skill) => skill.flaws.iter().for_each(|flaw| findings.add(Warning, "skills", flaw)),
+        }
     }
     if let Some(heartbeat) =
         agent.schedule.heartbeat.as_ref().filter(|h| !h.optional && !workspace.root.join(&h.path).exists())

@@ -4,20 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
-
+use super::agent_file::AgentFile;
 use super::layout::SETTINGS;
-use super::locations::{self, Location};
 use super::settling::{Change, Settling};
 use super::{references, veil};
-use crate::agent::definition::Context;
+use crate::agent::skill::Skill;
 use crate::problem::suggest;
 use crate::read::file_text::FileText;
-use crate::read::merge::merge;
 use crate::read::section::Findings;
 use crate::{
-    Agent, Catalog, Decision, Mask, McpTransport, ModelRef, Offer, Problem, Secrets, Settings, Severity, StableHash,
-    Worker,
+    Agent, Catalog, Decision, Glob, Mask, McpTransport, ModelRef, Offer, Problem, Secrets, Settings, Severity,
 };
 
 /// How many secrets that are no longer in use stay masked.
@@ -37,28 +33,6 @@ pub struct Overrides {
     pub interval: Option<String>,
     /// In place of the text of `tickd.yaml`.
     pub settings: Option<String>,
-}
-
-/// One agent file, whether or not it loads.
-#[derive(Clone, Debug)]
-pub struct AgentFile {
-    pub file: String,
-    /// After a broken edit, the last good definition.
-    pub agent: Option<Arc<Agent>>,
-    pub problems: Vec<Problem>,
-    /// Of the text that was read, to tell an edit from a mere save.
-    pub digest: u64,
-    /// How many of `problems` are the file's own. The rest depend on its neighbours.
-    own_problems: usize,
-    /// The settings have been read again since this was.
-    has_old_settings: bool,
-}
-
-impl AgentFile {
-    /// Without what its neighbours have added.
-    fn alone(&self) -> Self {
-        Self { problems: self.problems[..self.own_problems].to_vec(), ..self.clone() }
-    }
 }
 
 /// A `MEMORY.md` of VeilCLI's.
@@ -86,13 +60,17 @@ pub struct Workspace {
     pub heartbeat_files: BTreeSet<String>,
     /// Agent files that are symbolic links, and so are not covered by protecting their folder.
     pub linked_files: Vec<String>,
+    /// Those that `for_each` names.
+    pub row_files: BTreeSet<String>,
+    /// Those that agents name, by how they are written.
+    pub(crate) skills: BTreeMap<String, Result<Skill, String>>,
     /// How many providers the agents use, counting plain commands as one.
     pub providers_in_use: usize,
     settings_source: Arc<FileText>,
     settings_problems: Vec<Problem>,
-    model: Option<ModelRef>,
+    pub(super) model: Option<ModelRef>,
     pub(crate) catalog: Arc<Catalog>,
-    overrides: Arc<Overrides>,
+    pub(super) overrides: Arc<Overrides>,
 }
 
 impl Workspace {
@@ -132,6 +110,8 @@ impl Workspace {
             memory_files: Vec::new(),
             heartbeat_files: BTreeSet::new(),
             linked_files: Vec::new(),
+            row_files: BTreeSet::new(),
+            skills: BTreeMap::new(),
             providers_in_use: 0,
             settings_source: Arc::new(source),
             settings_problems: problems,
@@ -175,9 +155,16 @@ impl Workspace {
     /// The agent, or a sentence that says why there is none.
     pub fn find(&self, name: &str) -> Result<&Arc<Agent>, String> {
         // supyagent's commands take the file's name, which need not be the agent's.
-        let by_file =
-            || self.entries.values().find(|entry| Path::new(&entry.file).file_stem().is_some_and(|stem| stem == name));
-        let Some(entry) = self.entries.get(name).or_else(by_file) else {
+        let is_its_file = |entry: &&AgentFile| {
+            entry.family.is_none() && Path::new(&entry.file).file_stem().is_some_and(|stem| stem == name)
+        };
+        let by_file = || self.entries.values().find(is_its_file);
+        let Some(entry) = self.entries.get(name).or_else(by_file).or_else(|| self.broken_family_of(name)) else {
+            if let Some(member) = self.entries.keys().find(|member| self.family_of(member) == Some(name)) {
+                return Err(format!(
+                    "`{name}` is a family; name one of its agents, such as `{member}`, or all with '{name}-*'"
+                ));
+            }
             let fix = suggest(name, self.entries.keys().map(String::as_str), "`tickd check` lists the agents");
             return Err(format!("there is no agent `{name}`; {fix}"));
         };
@@ -185,6 +172,52 @@ impl Workspace {
             let errors: Vec<_> = entry.problems.iter().filter(|p| p.is_error()).map(Problem::to_string).collect();
             format!("`{name}` did not load: {}", errors.join("; "))
         })
+    }
+
+    /// `None` for a plain name. That of an agent is one even if it holds a `?`.
+    pub fn glob(&self, text: &str) -> Option<Glob> {
+        Glob::new(text).filter(|_| !self.entries.contains_key(text))
+    }
+
+    pub fn family_of(&self, agent: &str) -> Option<&str> {
+        self.entries.get(agent)?.family.as_deref()
+    }
+
+    /// Whether a file defines this agent, or may do so once it is mended.
+    pub fn may_define(&self, agent: &str) -> bool {
+        self.entries.contains_key(agent) || self.broken_family_of(agent).is_some()
+    }
+
+    /// A file that does not load has rows that nobody knows.
+    fn broken_family_of(&self, agent: &str) -> Option<&AgentFile> {
+        let mut files = agent.match_indices('-').filter_map(|(dash, _)| self.entries.get(&agent[..dash]));
+        files.find(|entry| entry.may_have_rows)
+    }
+
+    /// In the order of its file. One that cannot be used is the sentence that says why.
+    pub fn skills_of(&self, agent: &Agent) -> impl Iterator<Item = Result<&Skill, &String>> {
+        agent.skills.iter().filter_map(|written| Some(self.skills.get(written)?.as_ref()))
+    }
+
+    /// What no agent may change: the skills in use, and the folders in which another could take the place of one.
+    pub fn skill_folders(&self) -> BTreeSet<PathBuf> {
+        let folders = self.skills.values().flatten().map(|skill| skill.folder.clone());
+        let searched = self.skills.keys().flat_map(|written| Skill::searched_for(&self.root, written));
+        folders.chain(searched).collect()
+    }
+
+    /// Those outside `agents/` and `.veil/` whose edits change an agent. They need not exist.
+    pub fn other_files(&self) -> Vec<PathBuf> {
+        let mut files =
+            Vec::from_iter(self.linked_files.iter().chain(&self.row_files).map(|file| self.root.join(file)));
+        let home = self.secrets.get("HOME").map(Path::new);
+        for (written, skill) in &self.skills {
+            match skill {
+                Ok(skill) => files.push(skill.file.clone()),
+                Err(_) => files.extend(Skill::candidates(&self.root, home, written)),
+            }
+        }
+        files
     }
 
     /// Each once, though a mistake under `defaults` belongs to every agent.
@@ -203,7 +236,7 @@ impl Workspace {
 
     /// The built-in tools of a group that an agent's ticks are offered by default, each with its permission.
     pub fn tools_of(&self, agent: &Agent, group: &str) -> impl Iterator<Item = (&'static str, Decision)> {
-        let all = self.catalog.tools.iter().filter(move |tool| tool.group == group && agent.model().is_some());
+        let all = self.catalog.tools.iter().filter(move |tool| tool.group == group && agent.thinks());
         let decided = all.map(|tool| (tool.name, agent.tick.tools.decide(tool.name, tool.group, Offer::ByDefault)));
         decided.filter(|(_, decision)| *decision != Decision::Deny)
     }
@@ -217,37 +250,12 @@ impl Workspace {
         before: &BTreeMap<String, AgentFile>,
         counts: &mut dyn FnMut(&str, Change) -> bool,
     ) -> Self {
-        let mut before: BTreeMap<_, _> = before.iter().map(|(name, entry)| (&entry.file, (name, entry))).collect();
         self.problems = self.settings_problems.iter().cloned().chain(references::not_carried_over(&self)).collect();
-        self.entries = BTreeMap::new();
-        let mut places = locations::find(&self.root, &mut self.problems);
-        // Of two files with one name, the one that was already running keeps it.
-        places.sort_by_key(|place| before.get(&place.file).is_none_or(|(_, entry)| entry.agent.is_none()));
-        for place in places {
-            let old = before.remove(&place.file);
-            let mut entry = self.read_entry(&place, old.map(|(_, entry)| entry).filter(|old| !old.has_old_settings));
-            let is_changed = old.is_none_or(|(_, old)| old.digest != entry.digest);
-            if is_changed && !counts(&place.file, place.written(&self.root, entry.digest)) {
-                let Some((_, old)) = old else { continue };
-                entry = old.alone();
-            }
-            if entry.agent.is_none() {
-                entry.agent = old.and_then(|(_, old)| old.agent.clone());
-            }
-            let name = entry.agent.as_ref().map_or(place.name, |agent| agent.name.clone());
-            match self.entries.get(&name) {
-                Some(first) => {
-                    let message = format!("the name `{name}` is taken by {}; rename one of them", first.file);
-                    self.problems.extend(entry.problems.into_iter().chain([Problem::error(&place.file, message)]));
-                }
-                None => drop(self.entries.insert(name, entry)),
-            }
-        }
-        for (file, (name, missing)) in before {
-            if !self.entries.contains_key(name) && !counts(file, Change::Removed) {
-                self.entries.insert(name.clone(), missing.alone());
-            }
-        }
+        self.read_entries(before, counts);
+        let skills = BTreeSet::from_iter(self.agents().flat_map(|agent| &agent.skills));
+        let home = self.secrets.get("HOME").map(Path::new);
+        self.skills =
+            skills.into_iter().map(|written| (written.clone(), Skill::find(&self.root, home, written))).collect();
         self.check_references();
         self.build_mask();
         let any = self.root.join(".veil/memory/agents").is_dir();
@@ -264,103 +272,14 @@ impl Workspace {
             .collect();
         let heartbeats = self.agents().filter_map(|agent| Some(&agent.schedule.heartbeat.as_ref()?.path));
         self.heartbeat_files = heartbeats.filter(|path| !path.starts_with(".veil/")).cloned().collect();
-        let files = self.entries.values().map(|entry| &entry.file);
-        self.linked_files = files.filter(|file| self.root.join(file).is_symlink()).cloned().collect();
+        let files = BTreeSet::from_iter(self.entries.values().map(|entry| &entry.file));
+        self.linked_files = files.into_iter().filter(|file| self.root.join(file).is_symlink()).cloned().collect();
         let providers = self.agents().map(|agent| agent.model().map(|options| &options.primary.provider));
         self.providers_in_use = providers.collect::<BTreeSet<_>>().len();
         self
     }
 
-    fn read_entry(&self, place: &Location, old: Option<&AgentFile>) -> AgentFile {
-        let entry = |agent, problems: Vec<Problem>, digest| AgentFile {
-            file: place.file.clone(),
-            agent,
-            own_problems: problems.len(),
-            has_old_settings: false,
-            problems,
-            digest,
-        };
-        let prompt = match place.veil {
-            true => FileText::read_optional(&self.root, &format!(".veil/agents/{}/AGENT.md", place.name)),
-            false => Ok(None),
-        };
-        let (source, prompt) = match (FileText::read(&self.root, &place.file), prompt) {
-            (Ok(source), Ok(prompt)) => (source, prompt.map(|prompt| prompt.text)),
-            (Err(problem), _) | (_, Err(problem)) => return entry(None, vec![problem], 0),
-        };
-        let digest = StableHash::default().text(&source.text).text(prompt.as_deref().unwrap_or_default()).finish();
-        if let Some(old) = old.filter(|old| old.digest == digest) {
-            return old.alone();
-        }
-        let findings = self.findings();
-        let agent = match source.parse() {
-            Ok(keys) => self.define(place, keys, prompt.as_deref(), &findings),
-            Err(problem) => return entry(None, vec![problem], digest),
-        };
-        let problems = self.locate(findings, &source);
-        entry(agent.filter(|_| !problems.iter().any(Problem::is_error)).map(Arc::new), problems, digest)
-    }
-
-    fn define(
-        &self,
-        place: &Location,
-        mut keys: Map<String, Value>,
-        prompt: Option<&str>,
-        findings: &Findings<'_>,
-    ) -> Option<Agent> {
-        let root = self.root.to_string_lossy();
-        let context = Context {
-            settings: &self.settings,
-            model: self.model.as_ref(),
-            name: &place.name,
-            veil: place.veil,
-            root: &root,
-        };
-        if keys.is_empty() {
-            findings.add(Severity::Error, "name", "the file is empty; define the agent, or remove the file");
-            return None;
-        }
-        if self
-            .overrides
-            .daemons
-            .iter()
-            .any(|name| *name == place.name || keys.get("name").is_some_and(|own| own == name))
-        {
-            let forced = json!({"type": "daemon", "schedule": {"interval": self.overrides.interval}});
-            merge(&mut keys, if place.veil { json!({"tickd": forced}) } else { forced }.as_object()?);
-        }
-        let agent = if place.veil {
-            veil::read(&keys, prompt, &context, findings)?
-        } else {
-            let mut layered = self.settings.defaults.clone();
-            merge(&mut layered, &keys);
-            let mut agent = Agent::read(&layered, &context, findings)?;
-            agent.schedule.explain_default(findings);
-            if !agent.daemon && keys.contains_key("schedule") {
-                findings.add(
-                    Severity::Warning,
-                    "schedule",
-                    "starts no timer, because this agent is no daemon; add `type: daemon`",
-                );
-            }
-            for key in ["model", "system_prompt", "tools", "custom_tools", "delegates", "budget", "memory"] {
-                if let Worker::Outside(worker) = &agent.worker
-                    && keys.contains_key(key)
-                {
-                    findings.add(
-                        Severity::Warning,
-                        key,
-                        format!("has no effect, because `{}` runs instead of a model; remove one of them", worker.kind),
-                    );
-                }
-            }
-            agent
-        };
-        references::check_agent(&agent, &self.settings, findings);
-        Some(agent)
-    }
-
-    fn locate(&self, findings: Findings<'_>, source: &FileText) -> Vec<Problem> {
+    pub(super) fn locate(&self, findings: Findings<'_>, source: &FileText) -> Vec<Problem> {
         findings.locate(|key| {
             let own = if source.file.ends_with(".json") { veil::spellings(key) } else { vec![key.into()] };
             own.into_iter()

@@ -1,32 +1,36 @@
 //! One config file: its text, its values, and the line that a key stands on.
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
 use serde_json::{Map, Value};
+use serde_saphyr::DuplicateKeyPolicy;
 use serde_saphyr::granit_parser::{Event, Parser};
 
 use crate::Problem;
 
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_MEBIBYTES: u64 = 1;
 const GENERAL_FIX: &str =
     "check the indentation there, and quote long numbers and values that start with * or @ or hold \": \"";
 
 /// Reads a text file of at most 1 MiB, without its BOM and with LF line ends.
 pub fn read_text(path: &Path) -> io::Result<String> {
+    read_text_up_to(path, MAX_MEBIBYTES)
+}
+
+pub(crate) fn read_text_up_to(path: &Path, mebibytes: u64) -> io::Result<String> {
+    let most_bytes = mebibytes << 20;
     let metadata = path.metadata()?;
     if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    if metadata.len() > MAX_BYTES {
-        return Err(io::Error::other("it is over the limit of 1 MiB; make it smaller"));
+    if metadata.len() > most_bytes {
+        return Err(io::Error::other(format!("it is over the limit of {mebibytes} MiB; make it smaller")));
     }
     let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-    File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    File::open(path)?.take(most_bytes).read_to_end(&mut bytes)?;
     let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
@@ -51,17 +55,32 @@ impl FileText {
     }
 
     pub fn parse(&self) -> Result<Map<String, Value>, Problem> {
+        match self.value(DuplicateKeyPolicy::Error)? {
+            Value::Object(map) => Ok(map),
+            Value::Null => Ok(Map::new()),
+            _ => Err(Problem {
+                line: Some(1),
+                ..Problem::error(&self.file, "expected keys with values, such as `name: monitor`")
+            }),
+        }
+    }
+
+    pub fn value(&self, duplicate_keys: DuplicateKeyPolicy) -> Result<Value, Problem> {
         let at = |line, message| Problem { line, ..Problem::error(&self.file, message) };
-        let mut value = if self.file.ends_with(".json") {
+        let mut value = if self.file.to_lowercase().ends_with(".json") {
             serde_json::from_str(&self.text)
                 .map_err(|e| at(Some(e.line()), format!("not valid JSON: {e}; check the commas and quotes there")))?
         } else {
             // `off` and `no` stay words, because `interval: off` is one.
-            let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+            let options =
+                serde_saphyr::options! { strict_booleans: true, with_snippet: false, duplicate_keys: duplicate_keys };
             serde_saphyr::from_str_with_options(&self.text, options).map_err(|e| {
-                let fix = match self.text.contains(":\u{a0}") {
-                    true => "replace the no-break space after a colon with a plain one",
-                    false => GENERAL_FIX,
+                let fix = if self.text.contains(":\u{a0}") {
+                    "replace the no-break space after a colon with a plain one"
+                } else if self.text.contains(": {{") {
+                    "put quotes round a value that starts with {{"
+                } else {
+                    GENERAL_FIX
                 };
                 let said = match e.to_string() {
                     said if said.contains("DuplicateKeyPolicy") => "this key is there twice; keep one of them".into(),
@@ -71,11 +90,20 @@ impl FileText {
             })?
         };
         self.keep_spellings(&mut value);
-        match value {
-            Value::Object(map) => Ok(map),
-            Value::Null => Ok(Map::new()),
-            _ => Err(at(Some(1), "expected keys with values, such as `name: monitor`".into())),
-        }
+        Ok(value)
+    }
+
+    /// The line of each top-level key, or of the first key in each top-level item, in order and with repeats.
+    pub fn top_lines(&self) -> Vec<(String, usize)> {
+        let mut lines: Vec<(String, usize)> = Vec::new();
+        self.walk(|path, leaf| {
+            if let Leaf::Key { line } = leaf
+                && (path.len() == 1 || lines.last().is_none_or(|(top, _)| *top != path[0]))
+            {
+                lines.push((path[0].clone(), line));
+            }
+        });
+        lines
     }
 
     /// The line of each dotted key. JSON is read as the YAML that it also is.

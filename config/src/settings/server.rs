@@ -109,6 +109,10 @@ impl Settings {
         providers.flat_map(|provider| &provider.key_env).map(String::as_str).chain(own)
     }
 
+    pub fn is_a_providers_key(&self, variable: &str) -> bool {
+        self.providers.values().flat_map(|provider| &provider.key_env).any(|name| name == variable)
+    }
+
     /// The settings that differ in `new` and that a running server cannot change.
     pub(crate) fn needing_restart(&self, new: &Self) -> Vec<&'static str> {
         let changes = [

@@ -14,7 +14,7 @@ pub struct Key {
     pub owner: String,
     /// As its powers know it.
     pub name: String,
-    /// In `.env`. It is the name, unless two agents have different values under that.
+    /// In `.env`. It is the name, unless that would mix up an agent's key with another.
     pub variable: String,
     pub value: String,
 }
@@ -38,26 +38,43 @@ pub fn read(workspace: &Workspace, home: &Path) -> Result<Vec<Key>> {
         .entries
         .keys()
         .map(|name| (name.as_str(), workspace.root.join(format!(".supyagent/credentials/{name}.enc"))));
+    let present = Secrets::load(&workspace.root, &[], &[])?;
     let mut keys: Vec<Key> = Vec::new();
     for (owner, store) in [(Supyagent::EVERYONE, home.join("config/keys.enc"))].into_iter().chain(of_agents) {
         for (name, value) in decrypt(&store)? {
             let is_a_variable = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            let variable = match keys.iter().find(|other| other.name == name) {
-                _ if !is_a_variable || value.is_empty() => {
-                    eprintln!(
-                        "The key {name:?} of {} is left out: it is empty, or cannot be a variable.",
-                        store.display()
-                    );
-                    continue;
-                }
-                Some(global) if global.owner == Supyagent::EVERYONE => continue,
-                Some(other) if other.value != value => format!("{name}_{}", as_suffix(owner)),
-                _ => name.clone(),
-            };
+            if !is_a_variable || value.is_empty() {
+                eprintln!("The key {name:?} of {} is left out: it is empty, or cannot be a variable.", store.display());
+                continue;
+            }
+            let mut alike = keys.iter().filter(|other| other.name == name);
+            let is_given = workspace.settings.supyagent.keys.get(owner).is_some_and(|given| given.contains_key(&name));
+            if alike.clone().any(|other| other.owner == Supyagent::EVERYONE) || is_given && owner != Supyagent::EVERYONE
+            {
+                continue;
+            }
+            // An agent's key never takes a variable that holds another value, or that all agents would use.
+            let is_taken = alike.any(|other| other.variable == name && other.value != value)
+                || present.get(&name).is_some_and(|own| own != value);
+            let is_apart = owner != Supyagent::EVERYONE && (is_taken || is_the_servers(workspace, &name));
+            let variable = if is_apart { format!("{name}_{}", as_suffix(owner)) } else { name.clone() };
+            if is_apart && present.get(&variable).is_some_and(|own| own != value) {
+                eprintln!("The key {name} of {owner} is left out, because {variable} has another value in .env.");
+                continue;
+            }
+            if is_apart && is_the_servers(workspace, &name) {
+                eprintln!(
+                    "The key {name} was {owner}'s alone, so it becomes {variable}; rename that for all agents to use it."
+                );
+            }
             keys.push(Key { owner: owner.into(), name, variable, value });
         }
     }
     Ok(keys)
+}
+
+pub fn is_the_servers(workspace: &Workspace, name: &str) -> bool {
+    name == "SUPYAGENT_SERVICE_URL" || workspace.settings.reserved_variables().any(|own| own == name)
 }
 
 /// No two agents' names give the same text.
@@ -74,7 +91,7 @@ pub fn missing<'a>(root: &Path, keys: &'a [Key]) -> Result<BTreeMap<&'a str, &'a
 }
 
 pub fn append(root: &Path, variables: &BTreeMap<&str, &str>) -> Result<()> {
-    let mut lines = String::from("\n# From supyagent\n");
+    let mut lines = String::from(if variables.is_empty() { "" } else { "\n# From supyagent\n" });
     for (name, value) in variables {
         let escaped = value.replace('\\', "\\\\").replace('"', "\\\"").replace('$', "\\$");
         lines += &format!("{name}=\"{}\"\n", escaped.replace('\n', "\\n").replace('\r', "\\r"));

@@ -20,10 +20,12 @@ const KNOWN: &str = "
     ORDER BY at";
 
 pub fn read(database: &Path) -> Result<Vec<ImportedNote>> {
-    if !database.exists() {
+    if !database.metadata().is_ok_and(|file| file.len() > 0) {
         return Ok(Vec::new());
     }
-    read_a_copy(database).with_context(|| format!("{} cannot be read, and nothing was changed", database.display()))
+    read_a_copy(database).with_context(|| {
+        format!("{} cannot be read, and nothing was changed; move it away to import the rest", database.display())
+    })
 }
 
 /// Even a reader makes SQLite write beside a database.

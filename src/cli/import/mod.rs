@@ -44,6 +44,8 @@ struct Gains {
     notes_found: usize,
     notes_added: usize,
     tools: Vec<String>,
+    /// The variables that its powers get.
+    keys: Vec<String>,
     /// Why its tools could not be listed.
     error: Option<String>,
 }
@@ -64,10 +66,18 @@ pub async fn supyagent(global: &Global, dry_run: bool) -> Exit {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         read => read?,
     };
-    let is_the_servers = |key: &credentials::Key| {
-        key.name == "SUPYAGENT_SERVICE_URL" || workspace.settings.reserved_variables().any(|own| own == key.name)
+    // A key that was imported before and is no longer given has been taken away on purpose.
+    let is_the_first = !old_settings.lines().any(|line| line.starts_with("supyagent:"));
+    let is_to_be_given = |key: &&credentials::Key| {
+        (is_the_first || new_variables.contains_key(key.variable.as_str()))
+            && !credentials::is_the_servers(&workspace, &key.name)
     };
-    let new_settings = settings::with_section(&old_settings, keys.iter().filter(|key| !is_the_servers(key)))?;
+    let has_crlf = fs::read(root.join("tickd.yaml")).is_ok_and(|bytes| bytes.contains(&b'\r'));
+    let new_settings = settings::with_section(
+        &old_settings,
+        if has_crlf { "\r\n" } else { "\n" },
+        keys.iter().filter(is_to_be_given),
+    )?;
 
     let mut report = Report { dry_run, ..Report::default() };
     report.keys_added = new_variables.keys().map(ToString::to_string).collect();
@@ -82,7 +92,7 @@ pub async fn supyagent(global: &Global, dry_run: bool) -> Exit {
         invocation.overrides.environment.splice(..0, new);
         invocation.overrides.settings = Some(new_settings);
     } else {
-        if !new_variables.is_empty() {
+        if !new_variables.is_empty() || root.join(".env").exists() {
             credentials::append(root, &new_variables).context("cannot write .env")?;
         }
         if new_settings != old_settings {
@@ -129,7 +139,8 @@ async fn gains(workspace: &Arc<Workspace>, private: Private) -> BTreeMap<String,
             Err(error) => Gains { error: Some(workspace.mask.text(&error.to_string()).into()), ..Gains::default() },
         };
         host.release(context.scope).await;
-        all.insert(agent.name.clone(), gains);
+        let keys = workspace.settings.supyagent.keys_of(&agent.name).map(|(_, variable)| variable.clone()).collect();
+        all.insert(agent.name.clone(), Gains { keys, ..gains });
     }
     all
 }
@@ -150,18 +161,21 @@ impl Report {
             lines.push(format!("Already in .env, and left as they are: {}.", listed(&self.keys_kept)));
         }
         lines.push(format!("On in tickd.yaml: {}.", self.turned_on.join(", ")));
-        for (agent, Gains { notes_found, notes_added, tools, error }) in &self.agents {
+        for (agent, Gains { notes_found, notes_added, tools, keys, error }) in &self.agents {
             lines.push(match error {
                 Some(error) => format!("{agent}: its new tools are not known, because {error}"),
                 None => format!("{agent} gains these tools: {}.", listed(tools)),
             });
+            if !keys.is_empty() {
+                lines.push(format!("The powers of {agent} get these keys: {}.", listed(keys)));
+            }
             if *notes_found > 0 {
                 let new = if self.dry_run { String::new() } else { format!(", {notes_added} of them new") };
                 lines.push(format!("{agent} has {notes_found} note(s) in memory.db{new}."));
             }
         }
         lines.push(
-            if self.dry_run { "This was a dry run, and nothing was written." } else { "Next: `tickd check`." }.into(),
+            if self.dry_run { "This was a dry run, and nothing was imported." } else { "Next: `tickd check`." }.into(),
         );
         lines.join("\n")
     }

@@ -7,7 +7,7 @@ use tickd_config::yaml;
 use super::credentials::Key;
 
 /// What the user has set stays as it is, also a `false`.
-pub fn with_section<'a>(file: &str, keys: impl Iterator<Item = &'a Key>) -> Result<String> {
+pub fn with_section<'a>(file: &str, line_end: &str, keys: impl Iterator<Item = &'a Key>) -> Result<String> {
     let parse = |text: &str| yaml::parse(text).map_err(|why| anyhow!("tickd.yaml: {why}"));
     let mut wanted = Some(parse(file)?).filter(Value::is_object).unwrap_or(json!({}));
     let before = wanted.clone();
@@ -30,7 +30,7 @@ pub fn with_section<'a>(file: &str, keys: impl Iterator<Item = &'a Key>) -> Resu
     let text = format!("{}\n\n{block}", Vec::from_iter(others).join("\n").trim_end());
     let is_right = parse(&text).is_ok_and(|written| written == wanted);
     ensure!(is_right, "tickd.yaml cannot be added to as it is laid out; put this in it, and run again:\n{block}");
-    Ok(text.trim_start_matches('\n').into())
+    Ok(text.trim_start_matches('\n').replace('\n', line_end))
 }
 
 fn set_if_absent(place: &mut Value, value: Value) {

@@ -19,6 +19,8 @@ use crate::sandbox::files::blocking;
 use crate::tools::schema;
 
 /// The first one installs the scripts' dependencies.
+/// Linux allows one word of a command line 128 KiB.
+const MAX_ARGUMENT_BYTES: usize = 120_000;
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(300);
 /// A script may have failed only because a package could not be fetched.
 const FAULTS_ARE_KEPT: Duration = Duration::from_secs(600);
@@ -177,7 +179,11 @@ async fn discover(host: &LocalHost, context: &CallContext, scripts: Vec<Script>)
         if let Some(error) = error {
             tracing::warn!(
                 "powers/{stem}.py cannot be imported, so its tools are left out: {}",
-                text::line(&error, 500)
+                if error.trim().is_empty() {
+                    format!("`python powers/{stem}.py` shows why")
+                } else {
+                    text::line(&error, 500)
+                }
             );
             found.broken.push(stem.clone());
         }
@@ -219,7 +225,11 @@ impl Tool for Power {
     }
 
     async fn call(&self, context: &CallContext, arguments: &Value) -> ToolOutput {
-        let run = supypowers(context, &["run", "--", &self.target, &arguments.to_string()]);
+        let arguments = arguments.to_string();
+        if arguments.len() > MAX_ARGUMENT_BYTES {
+            return ToolOutput::bad_arguments("a power takes at most 120 kB; pass the name of a file instead");
+        }
+        let run = supypowers(context, &["run", "--", &self.target, &arguments]);
         let output = self.host.run(context, Command { timeout: context.time_for_a_call, ..run }).await;
         ToolOutput { denial: output.denial.clone(), ..result_of(&output) }
     }

@@ -5,21 +5,18 @@
 pub mod replies;
 mod strict;
 
-use std::{
-    convert::Infallible,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use axum::{
-    Json, Router,
-    body::{Body, Bytes},
-    http::{HeaderMap, StatusCode, Uri},
-    response::{IntoResponse, Response},
-};
+use axum::body::{Body, Bytes};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, task::JoinHandle};
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
 
 use self::replies::Said;
 
@@ -130,7 +127,10 @@ impl Mock {
             let body = serde_json::from_slice(&bytes).unwrap_or_default();
             let request =
                 Request { path: uri.to_string(), headers, text: String::from_utf8_lossy(&bytes).into(), body };
-            let objection = request.format().and_then(|format| strict::check(format, &request).err());
+            // It is our requests that are judged, and not a coding agent's.
+            let is_ours = !request.headers.contains_key("x-stainless-lang");
+            let objection =
+                request.format().filter(|_| is_ours).and_then(|format| strict::check(format, &request).err());
             let answer = objection.map_or_else(
                 || answer(&request),
                 |why| raw(400, json!({"error": {"message": format!("strict mock: {why}")}})),
