@@ -65,6 +65,9 @@ async fn main() -> anyhow::Result<()> {
             stored::memory(100_000 / share).await?;
         }
     }
+    if usual("bill") {
+        stored::bill(1000).await?;
+    }
     if usual("sources") {
         sources::files().await?;
         sources::idle_feeds().await?;

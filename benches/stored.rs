@@ -1,27 +1,22 @@
 //! Intake, and reads from a store that holds a long history.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use jiff::Timestamp;
 use tickd::stores::Embedded;
-use tickd_actors::{
-    ledger::{Ledger, Tx},
-    ports::Clock,
-    records::{Mode, Note, Outcome, Session, Trigger},
-    rules::phase::{self, Move},
-};
+use tickd_actors::ledger::{Ledger, Tx};
+use tickd_actors::ports::Clock;
+use tickd_actors::records::{Mode, Note, Outcome, Session, Trigger, Usage};
+use tickd_actors::rules::bill::Line;
+use tickd_actors::rules::phase::{self, Move};
 use tickd_config::{Overrides, Slots, Workspace};
 use uuid::Uuid;
 
-use crate::{
-    machine::{self, quantile, timed},
-    rig::{Rig, Server, TOKEN},
-    row,
-};
+use crate::machine::{self, quantile, timed};
+use crate::rig::{Rig, Server, TOKEN};
+use crate::row;
 
 struct SystemClock;
 
@@ -141,5 +136,29 @@ pub async fn memory(count: usize) -> Result<()> {
         format!("memory search in {count} notes: p95; the first, which builds the index"),
         format!("{:.1?}; {first:.1?}", quantile(times, 0.95)),
     );
+    Ok(())
+}
+
+/// Each agent has spent on each day of a year that begins and ends in the middle of a month.
+pub async fn bill(agents: usize) -> Result<()> {
+    let days = Vec::from_iter(jiff::civil::date(2025, 1, 2).series(jiff::Span::new().days(1)).take(365 + 29));
+    let usage = Usage { input_tokens: 300, cost_usd: Some(0.01), ..Usage::default() };
+    let rig = filled((agents * days.len()).next_multiple_of(5000), |tx, index| {
+        if let Some(day) = days.get(index / agents) {
+            tx.bill(
+                *day,
+                Line { agent: &format!("d{}", index % agents), model: "mock/instant", is_rehearsal: false },
+                usage,
+            );
+        }
+    });
+    let rig = rig.await?;
+    let server = rig.start().await?;
+    for by in ["agent", "model", "day"] {
+        let began = Instant::now();
+        let bill = server.get(&format!("/costs?from=2025-01-16&to=2026-01-15&by={by}")).await?;
+        ensure!(bill.contains(&format!("\"tokens\":{}", agents * 365 * 300)), "the total is wrong");
+        row(format!("a year's bill for {agents} agents, by {by}"), format!("{:.0?}", began.elapsed()));
+    }
     Ok(())
 }

@@ -2,24 +2,22 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    models::{assert_ended, error, in_order, request, said, solo},
-    support::{
-        Site, assert_has,
-        mock::{Mock, bash, call, say},
-    },
-};
+use crate::models::{assert_ended, error, in_order, request, said, solo};
+use crate::support::mock::{Mock, bash, call, say};
+use crate::support::{Site, assert_has};
 
 async fn replay(site: &Site, session: &Value, more: &[&str]) -> (i32, Value) {
     let ran = site.run(&[&["replay", session["id"].as_str().unwrap(), "--json"], more].concat()).await;
     (ran.code, serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{}{}", ran.out, ran.err)))
 }
 
-/// Every record of the store.
+/// Every record of the store but the bill, and the count at the end.
 async fn records(site: &Site) -> String {
     let file = site.outside().join("backup");
     site.ok(&["backup", file.to_str().unwrap()]).await;
-    std::fs::read_to_string(file).unwrap()
+    let backup = std::fs::read_to_string(file).unwrap();
+    let (records, _) = backup.trim_end().rsplit_once('\n').unwrap();
+    Vec::from_iter(records.lines().filter(|line| !line.contains("\"bill-"))).join("\n")
 }
 
 #[tokio::test]

@@ -1,26 +1,21 @@
 //! All that the executable may call.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use tickd_config::{Agent, Workspace};
 use tokio::sync::broadcast;
 
-use crate::{
-    agent::{
-        TextInFlight,
-        replay::{self, Replayed},
-    },
-    ledger::{Ledger, Metrics},
-    messages::{
-        ToRoot,
-        addresses::ActorStatus,
-        ownership::{Ownership, Role},
-        requests::Requests,
-    },
-    ports::{Outage, Service},
-    records::{Session, Step},
-    tree::{Ports, Tree, Wiring},
-};
+use crate::agent::TextInFlight;
+use crate::agent::replay::{self, AtAGap, Replayed};
+use crate::ledger::{Ledger, Metrics};
+use crate::messages::ToRoot;
+use crate::messages::addresses::ActorStatus;
+use crate::messages::ownership::{Ownership, Role};
+use crate::messages::requests::Requests;
+use crate::ports::{Outage, Service};
+use crate::records::{Session, Step};
+use crate::tree::{Ports, Tree, Wiring};
 
 /// A commit this recent is proof enough that the store can write.
 const RECENT: Duration = Duration::from_secs(1);
@@ -104,7 +99,13 @@ impl Handle {
     }
 
     /// Gives a recorded session's input to the agent as it is defined today. The tree must be running.
-    pub async fn replay(&self, agent: &Arc<Agent>, session: &Session, recorded: &[Step]) -> Result<Replayed, String> {
-        replay::replay(&self.0.runs, agent, session, recorded).await
+    pub async fn replay(
+        &self,
+        agent: &Arc<Agent>,
+        session: &Session,
+        recorded: &[Step],
+        at_a_gap: AtAGap,
+    ) -> Result<Replayed, String> {
+        replay::replay(&self.0.runs, agent, session, recorded, at_a_gap).await
     }
 }

@@ -30,7 +30,11 @@ mod tree;
 // All that the executable may call.
 mod handle;
 
-pub use agent::{TextInFlight, call_model, replay::Replayed, tools::built_in_tools};
+pub use agent::{
+    TextInFlight, call_model,
+    replay::{AtAGap, Replayed},
+    tools::built_in_tools,
+};
 pub use handle::Handle;
 pub use messages::{
     addresses::ActorStatus,

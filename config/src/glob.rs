@@ -11,6 +11,10 @@ impl Glob {
         text.contains(['*', '?']).then(|| Self(WildMatch::new_case_insensitive(text)))
     }
 
+    pub fn or_name(text: &str) -> Self {
+        Self::new(text).unwrap_or_else(|| Self(WildMatch::new(text)))
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         self.0.matches(name)
     }

@@ -38,7 +38,7 @@ pub use glob::Glob;
 pub use hash::StableHash;
 pub use load::{
     agent_file::AgentFile,
-    layout::{PROTECTED, Protected},
+    layout::{EVALS, PROTECTED, Protected},
     settling::Settling,
     workspace::{MemoryFile, Overrides, Workspace},
 };

@@ -91,11 +91,10 @@ async fn estimate(handle: &Handle, agent: &Agent, ticks: usize) -> Result<Estima
         return Ok(Estimate { tokens: Some(0), cost_usd: Some(0.0) });
     }
     let filter = SessionFilter {
-        agents: None,
         agent: Some(agent.name.clone()),
         mode: Some(Mode::Daemon),
         status: Some(Status::Succeeded),
-        all: false,
+        ..SessionFilter::default()
     };
     let sample = handle.ledger().sessions(&filter, Paging::first(SAMPLE)).await?.records;
     if sample.is_empty() {

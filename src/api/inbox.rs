@@ -1,25 +1,23 @@
 //! Inboxes.
 
-use axum::{Json, extract::State, http::HeaderMap};
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tickd_actors::{
-    Handle,
-    ledger::{EventAction, EventFilter, Page},
-    records::{Attachment, Event, EventState, EventStatus, NewAttachment, NewEvent, RequestError},
-};
+use tickd_actors::Handle;
+use tickd_actors::ledger::{EventAction, EventFilter, Page};
+use tickd_actors::records::{Attachment, Cause, Event, EventState, EventStatus, NewAttachment, NewEvent, RequestError};
 use tickd_config::moment;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 use uuid::Uuid;
 
-use super::{
-    Accepted, Answer, Routes, Shared, accepted,
-    extract::{self, Body, Paging, Path, Query},
-    views::{Paged, Time},
-};
+use super::extract::{self, Body, Paging, Path, Query};
+use super::views::{Paged, Time};
+use super::{Accepted, Answer, Routes, Shared, accepted};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -104,6 +102,7 @@ async fn send_event(
         source: sent.source.unwrap_or("api".into()),
         summary: sent.summary.unwrap_or_default(),
         payload: sent.payload.unwrap_or_default(),
+        cause: headers.get("traceparent").and_then(|value| Cause::of_header(value.as_bytes())),
         key: headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into()),
         ..NewEvent::default()
     };

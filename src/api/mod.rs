@@ -5,6 +5,8 @@ mod agents;
 mod alerts;
 mod approvals;
 mod backfill;
+mod costs;
+mod digest;
 mod extract;
 mod hooks;
 mod inbox;
@@ -20,24 +22,20 @@ mod views;
 
 use std::sync::Arc;
 
-pub use access::Access;
-use axum::{
-    Json, Router,
-    http::{Method, StatusCode, Uri},
-    middleware,
-    response::{IntoResponse, Response},
-    routing::get,
-};
+use axum::http::{Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router, middleware};
 use serde::{Deserialize, Serialize};
-use tickd_actors::{Handle, ports::store::StoreError, records::RequestError};
-use utoipa::{
-    OpenApi, ToSchema,
-    openapi::{
-        ContentBuilder, Ref, ResponseBuilder,
-        security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
-    },
-};
+use tickd_actors::Handle;
+use tickd_actors::ports::store::StoreError;
+use tickd_actors::records::RequestError;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
+use utoipa::{OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
+
+pub use access::Access;
 
 type Routes = OpenApiRouter<Handle>;
 type Shared = axum::extract::State<Handle>;
@@ -113,6 +111,8 @@ fn routes() -> Routes {
         memory::routes,
         jobs::routes,
         approvals::routes,
+        costs::routes,
+        digest::routes,
     ];
     parts.into_iter().fold(Routes::with_openapi(Document::openapi()), |all, part| all.merge(part()))
 }

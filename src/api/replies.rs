@@ -5,6 +5,8 @@ pub use super::{
     alerts::{AlertView, Alerts, DeliveryView},
     approvals::Approvals,
     backfill::{BackfillPlan, BackfillView},
+    costs::{CostRow, Costs, Rehearsal, Versions},
+    digest::Digest,
     inbox::{EventId, EventView, Events, Purged},
     jobs::{ChatReply, TaskId},
     memory::{Import, Imported, ImportedNote, Notes},

@@ -7,6 +7,7 @@ use tickd_actors::Handle;
 use tickd_actors::ledger::{Page, SessionFilter};
 use tickd_actors::records::{Exposure, Mode, RequestError, Session, Status, Step};
 use tickd_actors::rules::journal;
+use tickd_config::moment;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
@@ -32,6 +33,10 @@ pub struct Filter {
     status: Option<Status>,
     /// Idle, skipped and missed ones too.
     all: Option<bool>,
+    /// Only those made at this time or later: RFC 3339, or a date or time in the workspace's zone.
+    from: Option<String>,
+    /// Likewise or earlier. A date alone takes in all of its day.
+    to: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -55,8 +60,18 @@ pub async fn page(handle: &Handle, filter: Filter, paging: Paging) -> Result<Ses
         Some(name) => Some(extract::known_name(handle, &name).await?),
         None => None,
     };
-    let filter =
-        SessionFilter { agent, agents, mode: filter.mode, status: filter.status, all: filter.all == Some(true) };
+    let zone = &handle.workspace().settings.zone;
+    let from = filter.from.map(|text| moment::parse(&text, zone)).transpose().map_err(extract::invalid)?;
+    let to = filter.to.map(|text| moment::parse_end(&text, zone)).transpose().map_err(extract::invalid)?;
+    let filter = SessionFilter {
+        agent,
+        agents,
+        from,
+        to,
+        mode: filter.mode,
+        status: filter.status,
+        all: filter.all == Some(true),
+    };
     let page = handle.ledger().sessions(&filter, paging.or_first(100)?).await?;
     Ok(Sessions { sessions: page.records.iter().map(SessionView::listed).collect(), next_cursor: page.next })
 }

@@ -1,12 +1,11 @@
 //! What several routes show. These shapes are public; the stored ones are not.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tickd_actors::{
-    ledger::Page,
-    records::{self, Mode, Outcome, Phase, Reason, Session, Status, Trigger, Usage},
-    util::text,
-};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tickd_actors::ledger::Page;
+use tickd_actors::records::{self, Mode, Outcome, Phase, Reason, Session, Status, Trigger, Usage};
+use tickd_actors::util::text;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -45,6 +44,9 @@ pub struct SessionView {
     pub count: u64,
     pub usage: Usage,
     pub model: Option<String>,
+    /// Of the agent's definition that it ran with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// Its replies came from a file, not from a model.
     pub scripted: bool,
     pub parent_id: Option<Uuid>,
@@ -95,6 +97,7 @@ impl From<&Session> for SessionView {
             count: session.count,
             usage: session.usage,
             model: session.model.clone(),
+            version: session.definition.map(version),
             scripted: session.model.as_ref().is_some_and(|model| model.starts_with("script/")),
             parent_id: session.parent,
             crashes: session.crashes,
@@ -124,4 +127,8 @@ impl From<records::Spend> for Spend {
             cost_usd: (spend.calls_of_unknown_cost == 0).then_some(known_cost_usd),
         }
     }
+}
+
+pub fn version(number: u32) -> String {
+    format!("{number:08x}")
 }

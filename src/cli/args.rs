@@ -132,6 +132,9 @@ pub enum Command {
         #[command(flatten)]
         running: Running,
     },
+    /// Try today's file, or another model, on an agent's recent ticks and kept cases; 1 if one regressed
+    #[command(after_help = format!("Examples:\n  tickd eval triage --model {SUGGESTED_MODEL}\n  tickd eval triage --keep 019b5c1e3fa2"))]
+    Eval(Eval),
     /// Fill an empty store from a backup
     #[command(after_help = "Example:\n  tickd restore monday.jsonl")]
     Restore { file: PathBuf },
@@ -234,8 +237,27 @@ pub enum Operate {
         /// Idle, skipped and missed ones too
         #[arg(long)]
         all: bool,
+        /// Only those made at this date or time, or later
+        #[arg(long, value_name = "T")]
+        from: Option<String>,
+        /// Or earlier; a date takes in all of its day
+        #[arg(long, value_name = "T")]
+        to: Option<String>,
         #[command(flatten)]
         page: Page,
+    },
+    /// Show the bill
+    #[command(after_help = "Examples:\n  tickd cost --by model\n  tickd cost --month 2026-11 --csv > november.csv")]
+    Cost(Cost),
+    /// Compare an agent's failures and cost before and after each edit
+    #[command(after_help = "Example:\n  tickd versions triage")]
+    Versions { agent: String },
+    /// Show what has gone wrong, recovered or not, what waits, and what was spent
+    #[command(after_help = "Examples:\n  tickd digest\n  tickd digest --since '2027-01-15 18:00'")]
+    Digest {
+        /// How long ago, or a time
+        #[arg(long, default_value = "24h")]
+        since: String,
     },
     /// Show a session's transcript, or an agent's latest
     #[command(after_help = "Examples:\n  tickd show 019b5c1e3fa2\n  tickd show report")]
@@ -352,6 +374,46 @@ pub enum Operate {
     /// Write a backup of the store, with or without a running server
     #[command(after_help = "Example:\n  tickd backup monday.jsonl")]
     Backup { file: PathBuf },
+}
+
+#[derive(Args)]
+pub struct Cost {
+    /// Only this agent's, or those of a glob
+    pub agent: Option<String>,
+    /// Such as 2026-11 [default: this month]
+    #[arg(long, conflicts_with_all = ["from", "to"])]
+    pub month: Option<String>,
+    /// The first day
+    #[arg(long, value_name = "DAY")]
+    pub from: Option<String>,
+    /// The last day
+    #[arg(long, value_name = "DAY")]
+    pub to: Option<String>,
+    /// What a row is
+    #[arg(long, default_value = "agent", value_parser = ["agent", "model", "day"])]
+    pub by: String,
+    /// Print it for a spreadsheet
+    #[arg(long)]
+    pub csv: bool,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    pub agent: String,
+    /// How many of its latest ticks that did work; 0 runs only the kept cases
+    #[arg(long, default_value = "20", value_parser = clap::value_parser!(u32).range(0..=1000))]
+    pub last: u32,
+    /// Have the model compare the old result and the new against this sentence
+    #[arg(long, value_name = "TEXT")]
+    pub judge: Option<String>,
+    /// Write this session as a case under evals/, and run nothing
+    #[arg(long, value_name = "SESSION", conflicts_with_all = ["judge", "last"])]
+    pub keep: Option<String>,
+    /// Do not ask before spending over a dollar
+    #[arg(short, long)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub running: Running,
 }
 
 #[derive(Args)]

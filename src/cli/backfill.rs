@@ -3,13 +3,10 @@
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::{
-    Exit, Global,
-    args::Backfill,
-    client::{Client, route},
-    output::done,
-    render,
-};
+use super::args::Backfill;
+use super::client::{Client, route};
+use super::output::done;
+use super::{Exit, Global, render};
 use crate::api::replies::{BackfillPlan, BackfillView};
 
 pub async fn backfill(global: &Global, client: &Client, asked: Backfill) -> Exit {
@@ -63,7 +60,7 @@ fn describe(plan: &BackfillPlan, deliver: bool) -> Vec<String> {
     lines
 }
 
-fn confirmed() -> Result<bool> {
+pub fn confirmed() -> Result<bool> {
     eprint!("Go on? [y/N] ");
     let mut answer = String::new();
     if std::io::stdin().read_line(&mut answer)? == 0 {

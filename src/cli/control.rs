@@ -10,7 +10,8 @@ use super::args::{AlertsAction, InboxAction, Operate};
 use super::client::{Client, route};
 use super::output::done;
 use super::{
-    Exit, Global, Invocation, Running, approvals, backfill, lists, many, memory, render, send, status, transfer, watch,
+    Exit, Global, Invocation, Running, approvals, backfill, cost, digest, lists, many, memory, render, send, status,
+    transfer, watch,
 };
 use crate::api::replies::{
     AgentView, Agents, Alerts, ChatReply, DaemonView, DeliveryView, EventView, Events, Purged, Sessions, Sources,
@@ -66,8 +67,18 @@ async fn dispatch(global: &Global, client: &Client, command: Operate) -> Exit {
             let reply: Transcript = post(client, &["sessions", &id, "cancel"]).await?;
             done(global, &reply, &format!("Session {} is {}.", short_id(reply.session.id), reply.session.status))
         }
-        Operate::Sessions { agent, status, mode, all, page } => {
-            let query = [("agent", agent), ("status", status), ("mode", mode), ("all", Some(all.to_string()))];
+        Operate::Cost(asked) => cost::cost(global, client, asked).await,
+        Operate::Versions { agent } => cost::versions(global, client, &agent).await,
+        Operate::Digest { since } => digest::digest(global, client, since).await,
+        Operate::Sessions { agent, status, mode, all, from, to, page } => {
+            let query = [
+                ("agent", agent),
+                ("status", status),
+                ("mode", mode),
+                ("from", from),
+                ("to", to),
+                ("all", Some(all.to_string())),
+            ];
             lists::sessions(global, &client.list::<Sessions>(&["sessions"], &query, page.limit as usize).await?)
         }
         Operate::Show { what } => {

@@ -14,6 +14,9 @@ mod backfill;
 mod check;
 mod client;
 mod control;
+mod cost;
+mod digest;
+mod eval;
 mod forecast;
 mod import;
 mod invocation;
@@ -25,6 +28,7 @@ mod memory;
 mod next;
 mod output;
 mod people;
+mod rehearsal;
 mod render;
 mod replay;
 mod send;
@@ -84,6 +88,7 @@ async fn run(global: &Global, command: Command) -> Exit {
         Command::Next { what, tz, after, n } => next::next(global, &what, tz, after, n as usize).await,
         Command::Operate(command) => control::operate(global, command).await,
         Command::Replay { session, running } => replay::replay(global, &session, &running).await,
+        Command::Eval(asked) => eval::eval(global, asked).await,
         Command::Restore { file } => transfer::restore(global, &file).await,
         Command::Import { from: args::Origin::Supyagent, dry_run } => import::supyagent(global, dry_run).await,
         Command::Open => setup::open(global).await,

@@ -1,13 +1,14 @@
 //! How data looks in a terminal. Text from agents and events cannot control it.
 
-use std::{io::IsTerminal, sync::LazyLock};
+use std::io::IsTerminal;
+use std::sync::LazyLock;
 
 use comfy_table::Table;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tickd_actors::{records::Usage, util};
-
+use tickd_actors::records::Usage;
+use tickd_actors::util;
 use tickd_actors::util::text::{json_escape, spelt_out};
 
 use crate::api::replies::{Message, SessionView, Spend, Time};
@@ -45,7 +46,7 @@ pub fn brief_if_any(raw: &Option<String>, width: usize) -> String {
 pub fn paint(word: &str) -> String {
     let colour = match word {
         "succeeded" | "active" | "delivered" | "recovered" | "ok" => 32,
-        "failed" | "timed_out" | "interrupted" | "dead" | "parked" | "open" | "error" => 31,
+        "failed" | "timed_out" | "interrupted" | "dead" | "regressed" | "parked" | "open" | "error" => 31,
         "running" | "leased" => 36,
         "waiting" | "paused" | "missed" | "pending" | "queued" | "warning" => 33,
         _ => return word.into(),
@@ -79,6 +80,11 @@ pub fn took(session: &SessionView) -> String {
     }
 }
 
+/// With a noun whose plural ends in s.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub fn dollars(cost: Option<f64>) -> String {
     cost.map_or("cost unknown".into(), |usd| {
         if usd >= 1.0 || usd == 0.0 { format!("${usd:.2}") } else { format!("${usd:.4}") }
@@ -86,7 +92,11 @@ pub fn dollars(cost: Option<f64>) -> String {
 }
 
 pub fn spent(tokens: u64, cost_usd: Option<f64>) -> String {
-    if tokens == 0 { "-".into() } else { format!("{tokens} tokens, {}", dollars(cost_usd)) }
+    match (tokens, cost_usd) {
+        (0, Some(0.0)) => "-".into(),
+        (0, _) => dollars(cost_usd),
+        _ => format!("{tokens} tokens, {}", dollars(cost_usd)),
+    }
 }
 
 pub fn usage(usage: Usage) -> String {

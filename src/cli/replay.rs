@@ -1,28 +1,18 @@
 //! `replay`: a past session beside what today's files make of the same input.
 
-use std::sync::Arc;
-
 use anyhow::anyhow;
 use serde::Serialize;
 use serde_json::json;
-use tickd_actors::{
-    Role,
-    records::{Entry, Outcome, Reason, Status, Step, Usage},
-    rules::journal,
-    util::text,
-};
+use tickd_actors::AtAGap;
+use tickd_actors::records::{Outcome, Reason, Status, Step, Usage};
+use tickd_actors::rules::journal;
+use tickd_actors::util::text;
 
-use super::{
-    Exit, Global, Invocation, Running,
-    client::{Client, route},
-    control::{self, Tick},
-    render,
-};
-use crate::{
-    api::replies::{Message, Recording, Speaker, messages},
-    server,
-    stores::Embedded,
-};
+use super::client::Client;
+use super::control::{self, Tick};
+use super::rehearsal::{self, Stage};
+use super::{Exit, Global, Invocation, Running, render};
+use crate::api::replies::{Message, Recording, Speaker, messages};
 
 #[derive(Serialize)]
 struct Side {
@@ -76,24 +66,15 @@ pub async fn replay(global: &Global, what: &str, running: &Running) -> Exit {
     let invocation = Invocation::new(global, running)?;
     let client = Client::connect(&invocation).await?;
     let id = control::session_id(&client, what, Tick::Last).await?;
-    let Recording { session, mut steps } = client.get(&route(&["sessions", &id, "recording"], &[])).await?;
+    let recording = rehearsal::recording(&client, &id).await?;
+    let stage = Stage::set(&invocation, invocation.workspace()?, &recording.session.agent).await?;
+    stage.borrow_attachments(&client, &recording.steps).await?;
     client.close().await;
-    // Of a chat, the first turn.
-    if let Some(second_input) = steps.iter().skip(1).position(|step| matches!(step.entry, Entry::Input { .. })) {
-        steps.truncate(second_input + 1);
-    }
-
-    let workspace = invocation.workspace()?;
-    let agent = workspace.find(&session.agent).map_err(|why| anyhow!(why))?.clone();
-    // The new run gets a store that is thrown away, so it has no way to touch the real one.
-    let scratch = tempfile::tempdir()?;
-    let store = Arc::new(Embedded::open(&scratch.path().join("scratch"))?);
-    let handle = server::wire(workspace, store, Role::Offline, invocation.private.clone());
-    let _tree = handle.start(Vec::new()).await.map_err(|why| anyhow!(why))?;
-    let new = handle.replay(&agent, &session, &steps).await.map_err(|why| anyhow!(why))?;
-
+    let new = stage.replay(&recording, AtAGap::GoOn).await.map_err(|why| anyhow!(why))?;
+    stage.bill(&invocation).await;
+    let Recording { session, steps } = recording;
     let recorded = Side::new(&steps, session.outcome(), session.model.clone());
-    let replayed = Side::new(&new.steps, Some(&new.outcome), agent.model().map(|options| options.primary.to_string()));
+    let replayed = Side::new(&new.steps, Some(&new.outcome), stage.model());
     let longest = recorded.moves.len().max(replayed.moves.len());
     let first_difference =
         (1..=longest).find(|number| recorded.moves.get(number - 1) != replayed.moves.get(number - 1));
@@ -103,7 +84,7 @@ pub async fn replay(global: &Global, what: &str, running: &Running) -> Exit {
         render::table(&["", "RECORDED", "REPLAYED"], rows(&recorded, &replayed));
         let verdict =
             first_difference.map_or("No difference.".into(), |step| format!("They first differ at step {step}."));
-        say!("\n{verdict} Nothing was executed or stored.");
+        say!("\n{verdict} Nothing was executed, and only its cost was stored.");
     }
     Ok(new.outcome.failure().is_none())
 }

@@ -2,12 +2,9 @@
 
 use serde_json::json;
 
-use super::{
-    Exit, Global,
-    client::{Client, route},
-    lists, output,
-    render::{self, relative, text},
-};
+use super::client::{Client, route};
+use super::render::{self, relative, text};
+use super::{Exit, Global, lists, output};
 use crate::api::replies::{AgentView, Alerts, Approvals, BackfillView, DaemonView, Daemons, Overview};
 
 pub async fn status(global: &Global, client: &Client, name: Option<String>) -> Exit {
@@ -16,6 +13,7 @@ pub async fn status(global: &Global, client: &Client, name: Option<String>) -> E
     if let Some(name) = name
         && daemons.is_empty()
     {
+        anyhow::ensure!(!name.contains('*'), "no daemon matches `{name}`; `tickd status` lists them");
         // This fails with the nearest name.
         client.get::<AgentView>(&route(&["agents", &name], &[])).await?;
     }

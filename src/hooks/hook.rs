@@ -7,7 +7,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tickd_actors::{records::NewEvent, util::text};
+use tickd_actors::records::{Cause, NewEvent};
+use tickd_actors::util::text;
 
 use crate::net;
 
@@ -121,6 +122,7 @@ impl<'a> Incoming<'a> {
             source: text::line(source, 150),
             kind,
             payload,
+            cause: self.headers.get("traceparent").and_then(|value| Cause::of_header(value.as_bytes())),
             wakes: true,
             ..NewEvent::default()
         }

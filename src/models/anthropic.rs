@@ -1,16 +1,12 @@
 //! Anthropic Messages.
 
 use serde_json::{Map, Value, json};
-use tickd_actors::{
-    ports::ModelError,
-    records::{Call, Reply, Stop, Usage},
-};
+use tickd_actors::ports::ModelError;
+use tickd_actors::records::{Call, Reply, Stop, Usage};
 use tickd_config::{Habit, Reasoning, Section};
 
-use super::{
-    errors,
-    wire::{self, Assembly, Plan, Streamed, Turn, Wire, count, items, text},
-};
+use super::errors;
+use super::wire::{self, Assembly, Plan, Streamed, Turn, Wire, count, items, text};
 use crate::net;
 
 /// This format requires a limit, also of a model that the table does not have.
@@ -193,6 +189,7 @@ fn usage(usage: &Value) -> Usage {
     let cache_read_tokens = count(&usage["cache_read_input_tokens"]);
     let cache_write_tokens = count(&usage["cache_creation_input_tokens"]);
     Usage {
+        estimated: false,
         // Here, unlike in the other formats, cached tokens are not part of `input_tokens`.
         input_tokens: count(&usage["input_tokens"]) + cache_read_tokens + cache_write_tokens,
         output_tokens: count(&usage["output_tokens"]),

@@ -1,17 +1,13 @@
 //! OpenAI's Responses API. Nothing is stored at the provider, so each reply's items go back whole.
 
 use serde_json::{Value, json};
-use tickd_actors::{
-    ports::ModelError,
-    records::{Reply, Stop, Usage},
-};
+use tickd_actors::ports::ModelError;
+use tickd_actors::records::{Reply, Stop, Usage};
 use tickd_config::{Habit, Section};
 
-use super::{
-    errors,
-    structured::Structured,
-    wire::{self, Assembly, Plan, Streamed, Turn, Wire, count, items, text},
-};
+use super::errors;
+use super::structured::Structured;
+use super::wire::{self, Assembly, Plan, Streamed, Turn, Wire, count, items, text};
 use crate::net;
 
 pub(super) struct Responses;
@@ -158,6 +154,7 @@ fn said(output: &[Value], field: &str) -> String {
 
 fn usage(usage: &Value) -> Usage {
     Usage {
+        estimated: false,
         input_tokens: count(&usage["input_tokens"]),
         output_tokens: count(&usage["output_tokens"]),
         cache_read_tokens: count(&usage["input_tokens_details"]["cached_tokens"]),

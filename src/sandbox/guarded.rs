@@ -13,6 +13,8 @@ use super::code::code_in;
 use super::paths::{Access, Paths, real_path};
 
 const MOST_IN_A_FOLDER: usize = 32;
+/// For links, in each folder of skills.
+const MOST_SEARCHED: usize = 10_000;
 
 #[derive(Clone)]
 struct Named {
@@ -43,7 +45,10 @@ impl Guarded {
             Code::NamedIn(words) => code_in(&words).into_iter().map(|path| Named { path, is_script: true }).collect(),
         });
         let files = workspace.heartbeat_files.iter().chain(&workspace.linked_files).chain(&workspace.row_files);
-        let all = scripts.chain(files.map(|path| Named { path: path.clone(), is_script: false }));
+        let skill_folders = workspace.skill_folders();
+        let linked =
+            skill_folders.iter().flat_map(|folder| links_in(folder)).map(|path| Named { path, is_script: false });
+        let all = scripts.chain(linked).chain(files.map(|path| Named { path: path.clone(), is_script: false }));
         let home = workspace.secrets.get("HOME").map(Path::new);
         let all = all.filter_map(|named| Some((real_path(&workspace.root, home, named.path.as_ref()).ok()?, named)));
         let all: BTreeMap<_, _> = all.collect();
@@ -60,7 +65,7 @@ impl Guarded {
         let crowds = crowded("/".as_ref(), outside.iter());
         let apart = outside.into_iter().filter(|own| !crowds.iter().any(|crowd| own.starts_with(crowd)));
         let workdirs_outside = apart.chain(crowds.clone()).collect();
-        Self { root, loose, crowded_folders, covered, workdirs_outside, skill_folders: workspace.skill_folders() }
+        Self { root, loose, crowded_folders, covered, workdirs_outside, skill_folders }
     }
 
     pub fn workdirs_outside(&self) -> &[PathBuf] {
@@ -127,6 +132,14 @@ impl Guarded {
         }
         problems
     }
+}
+
+/// What a link leads to is as much a part of a skill as the rest.
+fn links_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().take(MOST_SEARCHED).flatten();
+    entries
+        .filter(|entry| entry.depth() > 0 && entry.path_is_symlink())
+        .map(|entry| entry.path().to_string_lossy().into())
 }
 
 /// The folders below `root` that would need too many mounts, in order. None lies in another.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tickd_actors::ports::CallContext;
 use tickd_actors::util::digest::digest;
-use tickd_config::{Enforcement, PROTECTED, Sandbox, Supyagent, Workdir, Workspace};
+use tickd_config::{EVALS, Enforcement, PROTECTED, Sandbox, Supyagent, Workdir, Workspace};
 
 use super::clones::Clones;
 use super::guarded::Guarded;
@@ -170,6 +170,10 @@ impl Tenant<'_> {
         }
         for own in PROTECTED.iter().filter(|own| !own.is_secret) {
             paths.restrict(own.path, Access::Read, own.is_folder);
+        }
+        let mut of_cases = root.join(EVALS).read_dir().into_iter().flatten().flatten();
+        if of_cases.any(|folder| self.workspace.may_define(&folder.file_name().to_string_lossy())) {
+            paths.restrict(EVALS, Access::Read, true);
         }
         let supyagent = &self.workspace.settings.supyagent;
         if supyagent.powers {

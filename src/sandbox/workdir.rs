@@ -1,16 +1,15 @@
 //! Where an agent's commands start.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    ops::Bound,
-    path::{Path, PathBuf},
-};
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
 
 use tickd_actors::ports::Code;
 use tickd_config::{Enforcement, PROTECTED, Problem, Workdir, Workspace};
 
-use super::{code::code_in, paths::real_path};
+use super::code::code_in;
+use super::paths::real_path;
 
 /// By its real path.
 pub enum Place {
@@ -77,7 +76,11 @@ pub fn problems(workspace: &Workspace) -> Vec<Problem> {
                     "hides nothing from commands while `sandbox.enabled` is false",
                 ));
             }
-            Ok(real) if matches!(workdir, Workdir::Folder(_)) => drop(folders.insert(real, &entry.file)),
+            Ok(real) if matches!(workdir, Workdir::Folder(_)) => {
+                if folders.insert(real, &entry.file) == Some(&entry.file) {
+                    problems.push(Problem::warning(&entry.file, "is the same folder for two rows; put {{name}} in it"));
+                }
+            }
             Ok(_) => {}
         }
     }

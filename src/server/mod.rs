@@ -6,6 +6,7 @@ mod serving;
 mod signals;
 pub mod state_dir;
 mod systemd;
+mod traces;
 mod wiring;
 
 pub use serving::{Server, bind, url};

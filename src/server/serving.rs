@@ -1,20 +1,19 @@
 //! A running tree, with its socket and with what tells systemd and a monitor that it is alive.
 
-use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use tickd_actors::{Handle, Role, Tree};
 use tokio::task::JoinSet;
 
-use super::{Signals, gateway::Gateway, reload::Reload, systemd};
-use crate::{
-    api::{self, Access},
-    net,
-};
+use super::gateway::Gateway;
+use super::reload::Reload;
+use super::traces::Traces;
+use super::{Signals, systemd};
+use crate::api::{self, Access};
+use crate::net;
 
 const PING_EVERY: Duration = Duration::from_secs(60);
 
@@ -41,6 +40,7 @@ pub fn url(mut address: SocketAddr) -> String {
 pub struct Server {
     pub handle: Handle,
     pub tree: Tree,
+    traces: Option<Traces>,
     _chores: JoinSet<()>,
 }
 
@@ -50,6 +50,7 @@ impl Server {
         let access = Access { token, local_only: socket.local_addr()?.ip().is_loopback() };
         let gateway = Arc::new(Gateway { socket, router: api::router(handle.clone(), Some(access)) });
         let reload = Arc::new(Reload::new(handle.clone())?);
+        let traces = Traces::start(&handle);
         let tree = handle.start(vec![reload, gateway]).await.map_err(|why| anyhow!(why))?;
         // These are outside the tree, since their own silence is the alarm.
         let mut chores = JoinSet::new();
@@ -61,7 +62,7 @@ impl Server {
             chores.spawn(feed_watchdog(handle.clone(), limit / 3));
         }
         systemd::notify("READY=1");
-        Ok(Self { handle, tree, _chores: chores })
+        Ok(Self { handle, tree, traces, _chores: chores })
     }
 
     /// Lets running ticks finish. False if a signal or `shutdown_timeout` cut that short.
@@ -71,6 +72,9 @@ impl Server {
         let limit = self.handle.workspace().settings.shutdown_timeout.unwrap_or(Duration::MAX);
         tokio::select! {
             Ok(ended) = tokio::time::timeout(limit, self.tree.ended()) => {
+                if let Some(traces) = &self.traces {
+                    traces.finish().await;
+                }
                 return ended.map(|()| true).map_err(|why| anyhow!(why));
             }
             _ = tokio::time::timeout(limit, signals.next()) => {}

@@ -98,12 +98,19 @@ async fn each_way_to_end_has_its_reason_and_a_cost_that_is_not_told_is_unknown()
     for (work, reason) in [
         (says("Done.") + &ends("end_turn"), Value::Null),
         (says("FAILED: no access") + &ends("end_turn"), "gave_up".into()),
+        (
+            says("Hm.")
+                + &update("agent_message_chunk", json!({"messageId": "b", "content": {"text": "FAILED: X"}}))
+                    .replace('X', "\\ud83d")
+                + &ends("end_turn"),
+            "gave_up".into(),
+        ),
         (ends("end_turn"), "empty_reply".into()),
         (ends("refusal"), "refused".into()),
         (ends("cancelled"), "worker".into()),
         (refuses, "provider_auth".into()),
         ("echo Out of memory >&2; exit 3".into(), "crash".into()),
-        (asks("1", "read", "true") + &asks("2", "read", "true"), "max_iterations".into()),
+        (asks("1", "read", "true") + &asks("1", "read", "true"), "max_iterations".into()),
     ] {
         let (_mock, site) = site().await;
         guest(&site, "limits: {max_iterations: 1}", false, &work);

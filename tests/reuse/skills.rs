@@ -90,6 +90,7 @@ fn samples() -> Vec<(String, &'static str)> {
         (PDF.replace('\n', "\r\n"), ""),
         (matter("name: pdf\ndescription: >\n  Two\n  lines.\nmetadata:\n  version: 1.0\nlicense: MIT"), ""),
         (matter("name: pdf\ndescription: Use when: forms\nargument-hint: [a] [b]"), "warning"),
+        (matter("name: pdf\ndescription: \"PDF\" files: read\n  them\nallowed-tools: Bash(git: *)"), "warning"),
         (matter("name: pdf\ndescription: Forms.\nversion: 2"), "warning"),
         (matter("name: PDF Tools\ndescription: Forms."), "warning"),
         (matter("name: acme-pdf\ndescription: Forms."), "warning"),

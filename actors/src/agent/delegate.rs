@@ -1,18 +1,21 @@
 //! Delegation: a child session, run by a child actor, on the caller's time and budget.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use tickd_config::Agent;
 use uuid::Uuid;
 
-use super::{Assignment, Supervisor, assignment::Caller, offer::refused_call, run::Run, tools::delegate::Delegate};
-use crate::{
-    ledger::Tx,
-    ports::{Definition, Interrupt, TickExit},
-    records::{CallEffect, Entry, Mode, Outcome, Phase, Reason, Session, Step, ToolResult, Trigger},
-    rules::journal,
-};
+use super::assignment::Caller;
+use super::offer::refused_call;
+use super::run::Run;
+use super::tools::delegate::Delegate;
+use super::{Assignment, Supervisor};
+use crate::ledger::Tx;
+use crate::ports::{Definition, Interrupt, TickExit};
+use crate::records::{CallEffect, Entry, Mode, Outcome, Phase, Reason, Session, Step, ToolResult, Trigger};
+use crate::rules::journal;
 
 const MAX_DEPTH: usize = 5;
 
@@ -31,6 +34,7 @@ impl Run<'_> {
             phase: Phase::Running,
             started_at: Some(now),
             parent: Some(self.assignment.session.id),
+            definition: Some(other.version),
             model: other.model().map(|options| options.primary.to_string()),
             ..self.ledger().new_session(&other.name, Mode::Subagent, Trigger::Delegation)
         };

@@ -17,10 +17,18 @@ use crate::util::text;
 
 /// Long enough for a launcher such as npx to fetch the program first.
 const START_TIMEOUT: Duration = Duration::from_secs(180);
+/// In the place of a model.
+const BILLED_AS: &str = "(worker)";
 const MESSAGE_BYTES: usize = 1 << 20;
 const OUTPUT_BYTES: usize = 16_000;
-const UNPRICED: Usage =
-    Usage { input_tokens: 0, output_tokens: 0, cache_read_tokens: 0, cache_write_tokens: 0, cost_usd: None };
+const UNPRICED: Usage = Usage {
+    input_tokens: 0,
+    output_tokens: 0,
+    cache_read_tokens: 0,
+    cache_write_tokens: 0,
+    cost_usd: None,
+    estimated: false,
+};
 
 enum Stop {
     Fault(GuestFault),
@@ -123,6 +131,7 @@ impl Run<'_> {
         let accounts = self.record_prompt(&*visit).await?;
         visit.prompt(&prompt).await?;
         let mut hosting = Hosting {
+            began_at: self.steps.len(),
             run: self,
             visit,
             supervisor,
@@ -155,7 +164,7 @@ impl Run<'_> {
             let mut tx = Tx::default();
             let accounts = self.open_accounts(&mut tx).await?;
             if !guest::is_unpriced(&self.steps) {
-                accounts.charge(&mut tx, UNPRICED);
+                accounts.charge(&mut tx, BILLED_AS, UNPRICED);
             }
             let prompted = GuestStep::Prompted { session: visit.session().into(), can_resume: visit.can_resume() };
             if self.try_append(Entry::Guest(prompted), tx).await? {
@@ -170,6 +179,8 @@ struct Hosting<'r, 'a> {
     visit: Box<dyn Visit>,
     supervisor: &'r dyn Supervisor,
     accounts: Accounts,
+    /// The length of the journal then.
+    began_at: usize,
     /// What it has said since its last call.
     message: String,
     /// The end of that, which may yet turn out to be the start of a secret.
@@ -182,7 +193,12 @@ impl Hosting<'_, '_> {
     async fn follow(&mut self) -> Result<(), Stop> {
         loop {
             match self.visit.next().await? {
-                News::Says(piece) => self.add_to_message(&piece),
+                News::Says { text, is_a_new_message } => {
+                    if is_a_new_message {
+                        self.end_message().await?;
+                    }
+                    self.add_to_message(&text);
+                }
                 News::Calls(call) => self.record_call(&call).await?,
                 News::Asks(call) => {
                     let is_allowed = self.decide(&call).await?;
@@ -233,9 +249,14 @@ impl Hosting<'_, '_> {
         if message.is_empty() { Ok(()) } else { self.append(GuestStep::Said(message)).await }
     }
 
+    /// Its ids may begin anew after a resume.
+    fn id_of(&self, call: &GuestCall) -> String {
+        format!("{}-{}", self.began_at, text::line(&call.id, 200))
+    }
+
     fn stored(&self, call: &GuestCall) -> Call {
         Call {
-            id: call.id.clone(),
+            id: self.id_of(call),
             name: call.name().into(),
             arguments: self.masked(&call.arguments.to_string(), MESSAGE_BYTES),
         }
@@ -244,7 +265,7 @@ impl Hosting<'_, '_> {
     /// Once for each. This is where it is held to its limits, so that work which is done is never failed for them.
     async fn record_call(&mut self, call: &GuestCall) -> Result<(), Interrupt> {
         let earlier = || guest::steps(&self.run.steps).filter(|step| matches!(step, GuestStep::Called(_)));
-        if earlier().any(|step| matches!(step, GuestStep::Called(known) if known.id == call.id)) {
+        if earlier().any(|step| matches!(step, GuestStep::Called(known) if known.id == self.id_of(call))) {
             return Ok(());
         }
         let most = self.run.profile.limits.max_iterations;
@@ -271,7 +292,7 @@ impl Hosting<'_, '_> {
             self.run.expose(Some(exposure::by_output(&self.run.assignment.session, call.name())))?;
         }
         let result = ToolResult { output: self.masked(&result.output, OUTPUT_BYTES), ..result };
-        self.append(GuestStep::Returned { id: call.id.clone(), result }).await
+        self.append(GuestStep::Returned { id: self.id_of(call), result }).await
     }
 
     async fn decide(&mut self, call: &GuestCall) -> Result<bool, Interrupt> {
@@ -329,7 +350,7 @@ impl Hosting<'_, '_> {
 
     async fn spend(&mut self, step: GuestStep, booked: Usage, spent: Usage) -> Result<(), Interrupt> {
         let mut tx = Tx::default();
-        self.accounts.correct(&mut tx, booked, spent);
+        self.accounts.correct(&mut tx, BILLED_AS, booked, spent);
         self.run.needs().metrics.spent(&spent);
         self.run.try_append(Entry::Guest(step), tx).await.map(drop)
     }

@@ -1,16 +1,16 @@
 //! One call to a model: its time limit, its text in flight, and what is masked and priced afterwards.
 
-use std::{sync::Mutex, time::Duration};
+use std::sync::Mutex;
+use std::time::Duration;
 
 use tickd_config::{Mask, ModelRef, Workspace, duration};
-use tokio::{sync::watch, time::Instant};
+use tokio::sync::watch;
+use tokio::time::Instant;
 
-use crate::{
-    ports::{Model, ModelError, Request},
-    records::{self, Reason, Reply, Usage},
-    rules::{budget, context},
-    util::text,
-};
+use crate::ports::{Model, ModelError, Request};
+use crate::records::{self, Reason, Reply, Usage};
+use crate::rules::{budget, context};
+use crate::util::text;
 
 /// A model may think in silence, but it does not pause for this long in the middle of its text.
 const LONGEST_PAUSE_IN_TEXT: Duration = Duration::from_secs(60);
@@ -30,6 +30,7 @@ pub async fn call_model(
     if reply.usage.tokens() == 0 && !name.is_scripted() {
         reply.usage.input_tokens = estimate.input_tokens;
         reply.usage.output_tokens = context::tokens_of(&reply);
+        reply.usage.estimated = true;
     }
     reply.usage = budget::priced(reply.usage, name, &workspace.settings);
     Ok(reply)

@@ -12,8 +12,10 @@ use super::offer::{Admitted, Implementation, Offered, admit};
 use super::run::Run;
 use super::{Assignment, Needs, begin, tools};
 use crate::ledger::Tx;
-use crate::ports::{Interrupt, TickExit};
-use crate::records::{Call, CallEffect, Check, Daemon, Entry, Mode, Outcome, Session, Stage, Step, ToolResult};
+use crate::ports::{Effect, Interrupt, TickExit};
+use crate::records::{
+    Call, CallEffect, Check, Daemon, Entry, Failure, Mode, Outcome, Reason, Session, Stage, Step, ToolResult,
+};
 use crate::rules::grammar::CallState;
 use crate::rules::{journal, prompt};
 
@@ -24,6 +26,15 @@ pub struct Replayed {
     /// Masked.
     pub steps: Vec<Step>,
     pub outcome: Outcome,
+    /// The first call for which the recording had no result.
+    pub unrecorded: Option<Call>,
+}
+
+/// What a replay does about a call that has no recorded result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AtAGap {
+    GoOn,
+    Stop,
 }
 
 /// `recorded` is masked, as the API gives it.
@@ -32,6 +43,7 @@ pub async fn replay(
     agent: &Arc<Agent>,
     session: &Session,
     recorded: &[Step],
+    at_a_gap: AtAGap,
 ) -> Result<Replayed, String> {
     let workspace = needs.ledger.workspace();
     let options = agent.model().ok_or("that agent has no model, so there is nothing to replay")?;
@@ -47,33 +59,58 @@ pub async fn replay(
         }
     }
     let mut run = Run::new(*Assignment::new(needs, agent, session, &Daemon::default()), &InMemory, steps);
-    let outcome = match run.converse(options, &mut Recording::of(recorded)).await {
+    let mut recording = Recording::of(recorded, at_a_gap);
+    let outcome = match run.converse(options, &mut recording).await {
         Ok(outcome) | Err(Interrupt::Exit(TickExit::Ended(outcome))) => outcome,
         Err(Interrupt::Exit(TickExit::ProviderLost { failure, .. })) => Outcome::NotSucceeded(failure),
         Err(other) => return Err(format!("the replay stopped: {other:?}")),
     };
-    Ok(Replayed { steps: run.steps.into_iter().map(|step| step.masked(&workspace.mask)).collect(), outcome })
+    Ok(Replayed {
+        steps: run.steps.into_iter().map(|step| step.masked(&workspace.mask)).collect(),
+        outcome,
+        unrecorded: recording.unrecorded,
+    })
 }
 
 struct Recording<'a> {
     steps: &'a [Step],
     unused: Vec<(&'a Call, &'a ToolResult)>,
+    at_a_gap: AtAGap,
+    unrecorded: Option<Call>,
 }
 
 impl<'a> Recording<'a> {
-    fn of(steps: &'a [Step]) -> Self {
+    fn of(steps: &'a [Step], at_a_gap: AtAGap) -> Self {
         let rounds = journal::rounds(steps);
         let answered = rounds.iter().flat_map(journal::Round::pairs).filter_map(|(call, result)| Some((call, result?)));
         // A call that was refused never ran, so it has no result to give.
-        Self { steps, unused: answered.filter(|(_, result)| result.effect != Some(CallEffect::Refused)).collect() }
+        Self {
+            steps,
+            at_a_gap,
+            unrecorded: None,
+            unused: answered.filter(|(_, result)| result.effect != Some(CallEffect::Refused)).collect(),
+        }
     }
 
-    /// Only the very same call gets a recorded result. Another command's output would mislead the model.
-    fn result_of(&mut self, call: &Call) -> ToolResult {
-        match self.unused.iter().position(|(old, _)| old.name == call.name && old.parsed() == call.parsed()) {
-            Some(index) => ToolResult { effect: None, ..self.unused.remove(index).1.clone() },
-            None => ToolResult { output: NOT_RECORDED.into(), ..ToolResult::default() },
+    /// Only the same call gets a recorded result. Another command's output would mislead the model.
+    fn result_of(&mut self, call: &Call) -> Option<ToolResult> {
+        let index = self.unused.iter().position(|(old, _)| old.does_the_same_as(call))?;
+        Some(ToolResult { effect: None, ..self.unused.remove(index).1.clone() })
+    }
+
+    /// A tool that only writes to the store has nothing to tell, so the lack of its result is no gap.
+    fn answer(&mut self, call: Call, tool: &Offered) -> Result<ToolResult, Interrupt> {
+        if let Some(result) = self.result_of(&call) {
+            return Ok(result);
         }
+        let only_writes = matches!(tool.implementation, Implementation::Store(listed) if listed.spec.effect == Effect::Store && !listed.is_question());
+        if !only_writes {
+            self.unrecorded.get_or_insert(call);
+            if self.at_a_gap == AtAGap::Stop {
+                return Err(Failure::new(Reason::Cancelled, "it needs a result that was not recorded").into());
+            }
+        }
+        Ok(ToolResult { output: NOT_RECORDED.into(), ..ToolResult::default() })
     }
 
     /// The recorded verdict that is due next. It holds only for the very calls that it judged.
@@ -102,7 +139,7 @@ impl Hands for Recording<'_> {
             {
                 tool.call(run, &arguments, &mut Tx::default()).await?
             }
-            Ok(_) => self.result_of(&call.clone().masked(&run.ledger().workspace().mask)),
+            Ok(Admitted { tool, .. }) => self.answer(call.clone().masked(&run.ledger().workspace().mask), tool)?,
         };
         run.push(Entry::Result(result))
     }

@@ -151,13 +151,14 @@ impl Run<'_> {
         let tools = if let Ask::Turn(tools) = question.ask { tools } else { &[] };
         let tokens = self.view(question.ask).tokens(tools);
         let estimate = budget::estimate(tokens, question.model, &self.ledger().workspace().settings);
-        let accounts = self.charge(estimate).await?;
+        let model = question.model.to_string();
+        let accounts = self.charge(&model, estimate).await?;
         let answer = self.send(question, tools, estimate).await;
         let spent = budget::spent(&answer, estimate);
         self.needs().admission.report(question.model, &self.agent.name, answer.as_ref().err());
         self.needs().metrics.spent(&spent);
         let mut tx = Tx::default();
-        accounts.correct(&mut tx, estimate, spent);
+        accounts.correct(&mut tx, &model, estimate, spent);
         match (answer, question.ask) {
             (Ok(reply), Ask::Turn(_)) => {
                 let is_last = reply.calls.is_empty();
@@ -255,11 +256,11 @@ impl Run<'_> {
         }
     }
 
-    async fn charge(&mut self, estimate: Usage) -> Result<Accounts, Interrupt> {
+    async fn charge(&mut self, model: &str, estimate: Usage) -> Result<Accounts, Interrupt> {
         loop {
             let mut tx = Tx::default();
             let accounts = self.open_accounts(&mut tx).await?;
-            accounts.charge(&mut tx, estimate);
+            accounts.charge(&mut tx, model, estimate);
             if self.try_append(Entry::Calling { estimate }, tx).await? {
                 return Ok(accounts);
             }

@@ -1,22 +1,22 @@
 //! The ledger itself: the store, the clock and the workspace in force, and whether the store is working.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use tickd_config::Workspace;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::sync::{Mutex, OnceCell};
+use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{Tx, hints::Hints};
-use crate::{
-    ports::{
-        Clock,
-        store::{Change, Commit, Store, StoreError},
-    },
-    records::{Counters, FORMAT, Kind, Record},
-    util::{time::doubled, watched::Watched},
-};
+use super::Tx;
+use super::hints::Hints;
+use crate::ports::Clock;
+use crate::ports::store::{Change, Commit, Store, StoreError};
+use crate::records::{Counters, FORMAT, Kind, Record};
+use crate::util::time::doubled;
+use crate::util::watched::Watched;
 
 #[derive(Clone)]
 pub struct Ledger {
@@ -33,6 +33,7 @@ struct Shared {
     wrote_at: Watched<Option<Instant>>,
     hints: Arc<Hints>,
     repairs: Mutex<()>,
+    billed: OnceCell<()>,
     groups: [Mutex<()>; 16],
 }
 
@@ -65,6 +66,7 @@ impl Ledger {
             wrote_at: Watched::default(),
             hints,
             repairs: Mutex::default(),
+            billed: OnceCell::new(),
             groups: Default::default(),
         };
         Self { shared: Arc::new(shared), retries: false }
@@ -114,6 +116,10 @@ impl Ledger {
 
     pub(super) fn repairs(&self) -> &Mutex<()> {
         &self.shared.repairs
+    }
+
+    pub(super) fn billed(&self) -> &OnceCell<()> {
+        &self.shared.billed
     }
 
     /// So that a storm's events queue up, and do not all draft their commits again and again.

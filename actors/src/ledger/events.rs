@@ -144,6 +144,7 @@ impl Ledger {
             attachments: self.attach(tx, new.attachments, Holder::Event(id)),
             gathered: None,
             reply_path: new.reply_path,
+            cause: new.cause,
             agent: agent.into(),
             kind: mask.text(&new.kind).into(),
             source: mask.text(&new.source).into(),

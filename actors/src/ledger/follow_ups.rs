@@ -5,15 +5,13 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{Ledger, Tx};
-use crate::{
-    ports::store::{Scan, StoreError},
-    records::{
-        CallEffect, Event, EventShelf, EventState, FollowUp, NewEvent, Origin, Outcome, RequestError, Session, Step,
-        keys,
-    },
-    rules::journal,
-    util::text,
+use crate::ports::store::{Scan, StoreError};
+use crate::records::{
+    CallEffect, Cause, Event, EventShelf, EventState, FollowUp, NewEvent, Origin, Outcome, RequestError, Session, Step,
+    keys,
 };
+use crate::rules::journal;
+use crate::util::text;
 
 const MAX_WAITING: usize = 100;
 const RESULT_BYTES: usize = 4000;
@@ -67,6 +65,7 @@ impl Ledger {
             hops,
             origin,
             not_before: Some(at),
+            cause: Some(Cause::Session(session.id)),
             follow_up: Some(FollowUp { key: key.map(Into::into) }),
             ..NewEvent::default()
         };

@@ -5,10 +5,12 @@
 mod approvals;
 mod attachments;
 mod backfills;
+mod bill;
 mod conversations;
 mod damage;
 mod db;
 mod deliveries;
+mod digest;
 mod events;
 mod follow_ups;
 mod groups;
@@ -26,7 +28,9 @@ mod sources;
 mod spend;
 mod tx;
 
+pub use bill::BillQuery;
 pub use db::{Ledger, Written};
+pub use digest::{Digest, Trouble, TroubleKind};
 pub use events::{EventAction, EventFilter, InboxGauge};
 pub(crate) use follow_ups::NewFollowUp;
 pub use incidents::{AlertFilter, ListedAlert};

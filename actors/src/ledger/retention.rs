@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use uuid::Uuid;
 
 use super::{Ledger, Paging, SessionFilter, Tx};
-use crate::{
-    ports::store::{Change, Scan, StoreError},
-    records::{
-        Alert, Checkpoint, Conversation, Daemon, Damaged, Delivery, DeliveryStatus, Event, EventKey, EventState,
-        Extraction, Kind, Post, Record, Session, Status, keys,
-    },
+use crate::ports::store::{Change, Scan, StoreError};
+use crate::records::{
+    Alert, Checkpoint, Conversation, Daemon, Damaged, Delivery, DeliveryStatus, Event, EventKey, EventState,
+    Extraction, Kind, Post, Record, Session, Status, keys,
 };
 
 const PAGE: usize = 200;
@@ -71,7 +70,8 @@ impl Ledger {
         self.sweep_blobs(cutoff).await?;
         self.sweep_sources(cutoff, knows).await?;
         self.sweep_days(keys::MAILS_SENT, cutoff).await?;
-        self.sweep_days(keys::SPENDING, cutoff).await
+        // A monthly budget is the sum of its days.
+        self.sweep_days(keys::SPENDING, cutoff.min(self.now() - Duration::from_secs(31 * 86_400))).await
     }
 
     pub(super) async fn swept_until(&self) -> Result<Timestamp, StoreError> {

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{Ledger, Page, Paging, Tx, Written};
 use crate::ports::store::{Change, Scan, StoreError};
-use crate::records::{Daemon, Kind, Mode, Outcome, RequestError, Session, Status, Step, Trigger, Usage, keys};
+use crate::records::{Daemon, Kind, Mode, Outcome, Record, RequestError, Session, Status, Step, Trigger, Usage, keys};
 use crate::rules::grammar::{CallState, Position};
 use crate::rules::journal;
 use crate::rules::phase::{self, Move};
@@ -20,6 +20,9 @@ const LOOK_EVERY: Duration = Duration::from_secs(2);
 pub struct SessionFilter {
     pub agent: Option<String>,
     pub agents: Option<Glob>,
+    /// By when they were made. Both ends count.
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
     pub mode: Option<Mode>,
     pub status: Option<Status>,
     /// Idle, skipped and missed ones too.
@@ -60,7 +63,13 @@ impl Ledger {
             filter.mode.is_none_or(|mode| mode == session.mode)
                 && filter.agents.as_ref().is_none_or(|glob| glob.matches(&session.agent))
         };
-        self.merged(scans, paging, fits).await
+        let just_after = filter.to.map(|to| keys::ids_at(to) + "~");
+        let paging = Paging { cursor: paging.cursor.into_iter().chain(just_after).min(), ..paging };
+        let mut page = self.merged(scans, paging, fits).await?;
+        let first = filter.from.map(keys::ids_at).unwrap_or_default();
+        page.records.retain(|session| session.id() >= first);
+        page.next = page.next.filter(|next| *next >= first);
+        Ok(page)
     }
 
     /// The record that accounts for the slot at this time.

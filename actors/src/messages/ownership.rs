@@ -67,7 +67,7 @@ impl Ownership {
     }
 
     /// Whether work that is done for an agent outside its ticks falls to this server.
-    pub(crate) fn looks_after(&self, agent: &str) -> bool {
+    pub fn looks_after(&self, agent: &str) -> bool {
         self.schedules(agent) && self.cluster().should_run(agent)
     }
 

@@ -39,7 +39,10 @@ pub enum GuestFault {
 
 pub enum News {
     /// A piece of a message.
-    Says(String),
+    Says {
+        text: String,
+        is_a_new_message: bool,
+    },
     Calls(GuestCall),
     /// It waits for [`Visit::permit`].
     Asks(GuestCall),
@@ -61,6 +64,7 @@ pub enum News {
 
 #[derive(Clone)]
 pub struct GuestCall {
+    /// No other call of this visit has it.
     pub id: String,
     /// In its own words.
     pub title: String,

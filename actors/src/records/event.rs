@@ -47,6 +47,22 @@ pub struct NewEvent {
     pub attachments: Vec<NewAttachment>,
     pub reply_path: Option<Box<ReplyPath>>,
     pub group: Option<Group>,
+    pub cause: Option<Cause>,
+}
+
+/// What an event's tick is linked to in traces.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The W3C header that came with it.
+    Traceparent(String),
+    Session(Uuid),
+}
+
+impl Cause {
+    pub fn of_header(value: &[u8]) -> Option<Self> {
+        str::from_utf8(value).ok().filter(|text| text.len() <= 200).map(|text| Self::Traceparent(text.into()))
+    }
 }
 
 /// Events that are told as one.
@@ -133,6 +149,8 @@ pub struct Event {
     pub attachments: Vec<Attachment>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply_path: Option<Box<ReplyPath>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     pub state: EventState,
     /// It starts a tick by itself, whatever `wake_on_event` says.
     pub wakes: bool,

@@ -2,7 +2,8 @@
 //!
 //! A function that gives a prefix ends it with a slash. In an index, the record's id follows.
 
-use jiff::{Timestamp, civil::Date};
+use jiff::Timestamp;
+use jiff::civil::Date;
 use uuid::Uuid;
 
 use super::{EventShelf, Status, WORKSPACE};
@@ -21,9 +22,22 @@ pub const MAILS_SENT: &str = "mails/";
 /// Of posts and conversations. Followed by their time.
 pub const BY_AGE: &str = "age/";
 
+/// The bill's totals, each followed by its day or month, and then by a line.
+pub const BILL_BY_DAY: &str = "bill-day/";
+pub const BILL_BY_MONTH: &str = "bill-month/";
+/// With all agents and models in one line.
+pub const BILL_IN_ALL: &str = "bill-all/";
+pub const BILL_ESTIMATES: &str = "bill-estimate/";
+
 /// It sorts as the time does.
 pub fn time(at: Timestamp) -> String {
     format!("{:015}/", at.as_millisecond().max(0))
+}
+
+/// What the ids that are made in this millisecond begin with.
+pub fn ids_at(at: Timestamp) -> String {
+    let milliseconds = at.as_millisecond().max(0);
+    format!("{:08x}-{:04x}", milliseconds >> 16, milliseconds & 0xffff)
 }
 
 /// Of an agent's incidents, alerts, notes and extractions.

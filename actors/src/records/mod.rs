@@ -36,7 +36,7 @@ pub use daemon::{Daemon, EventTick};
 pub use damaged::Damaged;
 pub use delivery::{Delivery, DeliveryStatus, Notification, NotificationKind, Part, Target};
 pub use event::{
-    Event, EventKey, EventShelf, EventState, EventStatus, FollowUp, Gathered, Group, Latest, NewEvent, Remote,
+    Cause, Event, EventKey, EventShelf, EventState, EventStatus, FollowUp, Gathered, Group, Latest, NewEvent, Remote,
 };
 pub use exposure::{Exposure, ExposureLink, Origin};
 pub use hint::Hint;

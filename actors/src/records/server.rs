@@ -1,6 +1,7 @@
 //! What servers record about themselves.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,8 @@ impl Checkpoint {
     pub const ALIVE: &str = "alive";
     /// What ended before this may have been removed, whatever the retention is now.
     pub const SWEPT: &str = "swept";
+    /// What was spent before this has been taken into the bill.
+    pub const BILLED: &str = "billed";
 }
 
 impl Record for Checkpoint {

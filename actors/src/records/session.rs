@@ -109,6 +109,9 @@ pub struct Session {
     pub thread: Option<Box<Thread>>,
     pub parent: Option<Uuid>,
     pub model: Option<String>,
+    /// Of the agent's definition that it last ran with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definition: Option<u32>,
     /// Set when it ends. Until then the journal has it.
     pub usage: Usage,
     /// Likewise.
@@ -140,6 +143,7 @@ impl Session {
             thread: None,
             parent: None,
             model: None,
+            definition: None,
             usage: Usage::default(),
             exposure: None,
             attempt: 0,

@@ -180,6 +180,23 @@ impl Call {
         self
     }
 
+    /// The order of its arguments is no difference, and neither is white space.
+    pub fn does_the_same_as(&self, other: &Self) -> bool {
+        fn plain(value: Value) -> Value {
+            match value {
+                Value::String(text) => Vec::from_iter(text.split_whitespace()).join(" ").into(),
+                Value::Array(items) => items.into_iter().map(plain).collect(),
+                Value::Object(fields) => fields
+                    .into_iter()
+                    .filter(|(_, value)| !value.is_null())
+                    .map(|(key, value)| (key, plain(value)))
+                    .collect(),
+                other => other,
+            }
+        }
+        self.name == other.name && self.parsed().map(plain) == other.parsed().map(plain)
+    }
+
     pub fn parsed(&self) -> Option<Value> {
         let text = if self.arguments.trim().is_empty() { "{}" } else { &self.arguments };
         serde_json::from_str(text).ok().filter(|value: &Value| value.is_object() && !super::is_too_deep(value))

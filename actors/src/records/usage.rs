@@ -1,6 +1,7 @@
 //! Tokens and money.
 
-use std::{iter::Sum, ops::Add};
+use std::iter::Sum;
+use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,11 +17,22 @@ pub struct Usage {
     pub cache_write_tokens: u64,
     /// Null if any part of it is unknown.
     pub cost_usd: Option<f64>,
+    /// Some of it is our estimate, because a provider did not say.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub estimated: bool,
 }
 
 impl Default for Usage {
     fn default() -> Self {
-        Self { input_tokens: 0, output_tokens: 0, cache_read_tokens: 0, cache_write_tokens: 0, cost_usd: Some(0.0) }
+        Self {
+            input_tokens: 0,
+            output_tokens: 0,
+            cache_read_tokens: 0,
+            cache_write_tokens: 0,
+            cost_usd: Some(0.0),
+            estimated: false,
+        }
     }
 }
 
@@ -48,6 +60,7 @@ impl Add for Usage {
             cache_read_tokens: self.cache_read_tokens + other.cache_read_tokens,
             cache_write_tokens: self.cache_write_tokens + other.cache_write_tokens,
             cost_usd: self.cost_usd.zip(other.cost_usd).map(|(a, b)| a + b),
+            estimated: self.estimated || other.estimated,
         }
     }
 }

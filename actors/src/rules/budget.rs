@@ -2,10 +2,8 @@
 
 use tickd_config::{Budget, ModelRef, Settings};
 
-use crate::{
-    ports::ModelError,
-    records::{Reply, Spend, Usage},
-};
+use crate::ports::ModelError;
+use crate::records::{Reply, Spend, Usage};
 
 const WARN_AT: f64 = 0.8;
 
@@ -28,7 +26,11 @@ pub fn priced(usage: Usage, model: &ModelRef, settings: &Settings) -> Usage {
 
 /// What a call is taken to cost until the provider says.
 pub fn estimate(input_tokens: u64, model: &ModelRef, settings: &Settings) -> Usage {
-    priced(Usage { input_tokens, output_tokens: 100, cost_usd: None, ..Usage::default() }, model, settings)
+    priced(
+        Usage { input_tokens, output_tokens: 100, cost_usd: None, estimated: true, ..Usage::default() },
+        model,
+        settings,
+    )
 }
 
 /// What a call is charged at once it is over.
@@ -48,8 +50,26 @@ pub enum BudgetLevel {
     Spent(String),
 }
 
+impl BudgetLevel {
+    pub fn worse(self, other: Self) -> Self {
+        match (&self, &other) {
+            (Self::Fine, _) | (Self::Near(_), Self::Spent(_)) => other,
+            _ => self,
+        }
+    }
+}
+
 pub fn daily(spent: Spend, budget: &Budget) -> BudgetLevel {
     level(spent, budget.tokens_per_day, budget.usd_per_day, "day")
+}
+
+pub fn monthly(spent: Spend, budget: &Budget) -> BudgetLevel {
+    level(spent, None, budget.usd_per_month, "month")
+}
+
+/// The budget that a level's words are about.
+pub fn named(what: &str) -> &'static str {
+    if what.contains("_per_month") { "this month's budget" } else { "today's budget" }
 }
 
 pub fn per_tick(spent: Spend, budget: &Budget) -> BudgetLevel {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tickd_config::InboxRules;
 
-use super::journal;
+use super::{guest, journal};
 use crate::records::{
     CallEffect, Entry, Event, EventState, Failure, GuestStep, NotificationKind, Outcome, Reason, Step, Trigger,
 };
@@ -84,6 +84,9 @@ fn fate(event: &Event, outcome: &Outcome, steps: &[Step], rules: InboxRules) -> 
             Fate::Bury(format!("{why}; a command had begun, so check what it did before you retry"))
         }
         Cancelled | Removed => Fate::Return { costs: false, why },
+        _ if guest::calls(steps).next().is_some() => {
+            Fate::Bury(format!("{why}; its worker had begun, so check what it did before you retry"))
+        }
         _ => Fate::Return { costs: !is_no_events_doing(failure), why },
     }
 }

@@ -148,6 +148,12 @@ pub fn usage(steps: &[Step]) -> Usage {
     spent + estimate.unwrap_or_default() + guest::usage(steps)
 }
 
+/// As [`usage`], without that of its delegates.
+pub fn own_usage(steps: &[Step]) -> Usage {
+    let is_its_own = |step: &&Step| !matches!(step.entry, Entry::Result(_));
+    usage(&Vec::from_iter(steps.iter().filter(is_its_own).cloned()))
+}
+
 /// A line for each call that ran or may have, with about `width` bytes each of its arguments and its output.
 pub fn calls_summary(steps: &[Step], width: usize) -> Vec<String> {
     let say = |call: &Call, output: &str| {

@@ -3,6 +3,7 @@
 pub mod approvals;
 pub mod attachments;
 pub mod backfill;
+pub mod bill;
 pub mod breaker;
 pub mod budget;
 pub mod checks;

@@ -9,6 +9,7 @@ pub struct Budget {
     pub tokens_per_day: Option<f64>,
     pub usd_per_tick: Option<f64>,
     pub usd_per_day: Option<f64>,
+    pub usd_per_month: Option<f64>,
 }
 
 fn ceiling<'a>(s: &mut Section<'a>, key: &'a str, default: Option<f64>) -> Option<f64> {
@@ -34,6 +35,7 @@ impl Budget {
         Self {
             tokens_per_day: ceiling(&mut s, "tokens_per_day", default_tokens),
             usd_per_day: ceiling(&mut s, "usd_per_day", None),
+            usd_per_month: ceiling(&mut s, "usd_per_month", None),
             ..Self::default()
         }
     }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::read::section::{self, Findings, NamedSecrets, Section};
 use crate::{
     Adapter, Budget, CustomTool, Decision, Habit, MailRules, ModelOptions, ModelRef, Network, Offer, OutputSchema,
-    Permissions, Sandbox, Schedule, Settings, SourceSettings, Workdir, Workspace, is_quiet_reply,
+    Permissions, Sandbox, Schedule, Settings, SourceSettings, StableHash, Workdir, Workspace, is_quiet_reply,
 };
 
 const MAX_SKILLS: usize = 200;
@@ -18,6 +18,8 @@ const MAX_SKILLS: usize = 200;
 pub struct Agent {
     pub name: String,
     pub description: String,
+    /// Of its keys with the defaults laid under them. Comments, layout and order are no part of it.
+    pub version: u32,
     pub daemon: bool,
     /// Its file is in VeilCLI's format.
     pub veil: bool,
@@ -205,7 +207,8 @@ impl Agent {
         let agent = Self::read_keys(&mut s, context, worker.unwrap_or(Worker::Outside(Adapter::NONE)));
         let named =
             Some(findings.take_named_secrets()).filter(|named| !named.variables.is_empty() || !named.values.is_empty());
-        usable.then_some(Self { named_secrets: named.map(Box::new), ..agent })
+        let version = version_of(map, context);
+        usable.then_some(Self { version, named_secrets: named.map(Box::new), ..agent })
     }
 
     fn read_keys(s: &mut Section<'_>, context: &Context<'_>, worker: Worker) -> Self {
@@ -288,6 +291,7 @@ impl Agent {
             share_credentials: delegation.flag("share_credentials").unwrap_or(true),
             sources,
             named_secrets: None,
+            version: 0,
             veil: context.veil,
             task: other_mode.clone(),
             chat: other_mode.clone(),
@@ -300,6 +304,15 @@ impl Agent {
             env,
         }
     }
+}
+
+fn version_of(keys: &Map<String, Value>, context: &Context<'_>) -> u32 {
+    let mut keys = Value::Object(keys.clone());
+    keys.sort_all_objects();
+    StableHash::default()
+        .text(&keys.to_string())
+        .text(&context.model.map(ModelRef::to_string).unwrap_or_default())
+        .finish() as u32
 }
 
 fn read_skills(s: &mut Section<'_>) -> Vec<String> {

@@ -125,11 +125,13 @@ fn front_matter(text: &str, flaws: &mut Vec<String>) -> Result<Map<String, Value
 
 /// Many a published `description` holds ": ", and many an `argument-hint` is "[a] [b]".
 fn with_values_quoted(matter: &str) -> String {
-    let quoted = |line: &str| match line.split_once(": ") {
-        Some((key @ ("description" | "argument-hint"), value)) if !value.trim().starts_with(['|', '>', '"', '\'']) => {
-            format!("{key}: {}\n", Value::from(value.trim()))
+    let lines = Vec::from_iter(matter.lines());
+    let quoted = |lines: &[&str]| {
+        let field = lines.join("\n") + "\n";
+        match field.split_once(':') {
+            Some((key, value)) if yaml::parse(&field).is_err() => format!("{key}: {}\n", Value::from(value.trim())),
+            _ => field,
         }
-        _ => format!("{line}\n"),
     };
-    matter.lines().map(quoted).collect()
+    lines.chunk_by(|_, next| next.is_empty() || next.starts_with([' ', '\t', '-'])).map(quoted).collect()
 }

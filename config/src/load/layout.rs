@@ -3,6 +3,8 @@
 pub const SETTINGS: &str = "tickd.yaml";
 pub const DOT_ENV: &str = ".env";
 pub const AGENTS: &str = "agents";
+/// It is kept from agents only once it holds cases, since a workspace may use the name for something else.
+pub const EVALS: &str = "evals";
 pub const VEIL_AGENTS: &str = ".veil/agents";
 
 #[derive(Clone, Copy, Debug)]

@@ -18,6 +18,8 @@ pub(crate) fn check_agent(agent: &Agent, settings: &Settings, findings: &Finding
         ("budget.usd_per_tick", agent.budget.usd_per_tick),
         ("budget.usd_per_day", agent.budget.usd_per_day),
         ("model", settings.budget.usd_per_day),
+        ("budget.usd_per_month", agent.budget.usd_per_month),
+        ("model", settings.budget.usd_per_month),
     ];
     for model in agent.model().into_iter().flat_map(|options| options.chain()) {
         if let Some(Err(missing)) = settings.providers.get(&model.provider).map(|provider| provider.key(secrets)) {

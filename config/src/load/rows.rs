@@ -12,6 +12,7 @@ use crate::read::section;
 
 const MAX_MEBIBYTES: u64 = 16;
 const MAX_ROWS: usize = 20_000;
+const END: &str = "end";
 const SEPARATORS: [u8; 4] = [b'|', b'\t', b';', b','];
 
 /// By the variables' names, as [`variable_name`] gives them.
@@ -111,8 +112,16 @@ fn of_table(source: &FileText) -> Result<Vec<Row>, Problem> {
     let separator = SEPARATORS.into_iter().max_by_key(|separator| first_line.matches(char::from(*separator)).count());
     let mut reader = csv::ReaderBuilder::new();
     reader.delimiter(separator.unwrap_or(b',')).has_headers(false).flexible(true).trim(csv::Trim::All);
-    let records: Result<Vec<_>, _> = reader.from_reader(text.as_bytes()).records().collect();
-    let records = records.map_err(|error| Problem::error(&source.file, format!("not valid CSV: {error}")))?;
+    let records: Result<Vec<_>, _> = reader.from_reader(format!("{text}\n{END}").as_bytes()).records().collect();
+    let mut records = records.map_err(|error| Problem::error(&source.file, format!("not valid CSV: {error}")))?;
+    // A quote that is never closed takes in all the rows after it, and so the mark of the end too.
+    if let Some(last) = records.pop().filter(|last| !last.iter().eq([END])) {
+        let line = last.position().map(|position| position.line() as usize);
+        return Err(Problem {
+            line,
+            ..Problem::error(&source.file, "a quote opens here and is never closed; close it")
+        });
+    }
     let mut records = records.iter().filter(|record| record.iter().any(|cell| !cell.is_empty()));
     let columns = Vec::from_iter(records.next().into_iter().flatten().map(variable_name));
     if let Some(twice) = columns.iter().enumerate().find(|(at, name)| !name.is_empty() && columns[..*at].contains(name))
@@ -122,7 +131,7 @@ fn of_table(source: &FileText) -> Result<Vec<Row>, Problem> {
     let name_at = columns.iter().position(|name| name == "name").unwrap_or(0);
     let row = |record: &csv::StringRecord| {
         let variables = if record.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
-            Err("has more cells than there are columns; quote a value that holds the separator".into())
+            Err("has more cells than there are columns; quote a value that holds the separator, with no space before the quote".into())
         } else {
             Ok(columns.iter().cloned().zip(record.iter().map(String::from)).collect())
         };
@@ -170,5 +179,7 @@ mod tests {
             assert_eq!(rows[0].variables.as_ref().unwrap()["x"], "1");
             assert!(rows[1].variables.is_err());
         }
+        std::fs::write(root.path().join("b.csv"), "name,x\na,\"1\nb,2\n").unwrap();
+        assert_eq!(read(root.path(), "b.csv", &mut Vec::new()).err().unwrap().line, Some(2));
     }
 }

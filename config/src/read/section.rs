@@ -299,7 +299,7 @@ const USUAL_KEYS: &[(&str, &[&str])] = &[
     ),
     ("tools", &["allow", "deny", "ask", "ask_if_exposed"]),
     ("limits", &["max_iterations", "max_duration"]),
-    ("budget", &["tokens_per_day", "usd_per_day", "tokens_per_tick", "usd_per_tick"]),
+    ("budget", &["tokens_per_day", "usd_per_day", "usd_per_month", "tokens_per_tick", "usd_per_tick"]),
     ("precheck", &["command", "wake_on"]),
     ("postcheck", &["command"]),
     ("output", &["schema"]),

@@ -3,18 +3,14 @@
 mod stream;
 
 use serde_json::{Value, json};
-use tickd_actors::{
-    ports::ModelError,
-    records::{Call, Reply, Stop, Usage},
-};
+use tickd_actors::ports::ModelError;
+use tickd_actors::records::{Call, Reply, Stop, Usage};
 use tickd_config::{Habit, Section};
 
-use super::{
-    errors,
-    responses::Responses,
-    structured::Structured,
-    wire::{self, Assembly, Plan, RetoldCall, Turn, Wire, count, items, text},
-};
+use super::errors;
+use super::responses::Responses;
+use super::structured::Structured;
+use super::wire::{self, Assembly, Plan, RetoldCall, Turn, Wire, count, items, text};
 use crate::net;
 
 /// Each `finish_reason` that is known, in lower case. Gemini adds a cause after a colon.
@@ -219,6 +215,7 @@ fn usage(usage: &Value) -> Usage {
     let input_tokens = count(&usage["prompt_tokens"]);
     let details = &usage["prompt_tokens_details"];
     Usage {
+        estimated: false,
         input_tokens,
         // Gemini counts its thinking only in the total.
         output_tokens: count(&usage["completion_tokens"])

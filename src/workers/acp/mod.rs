@@ -126,7 +126,9 @@ impl Peer {
     async fn hear(&mut self, reason: Reason) -> Result<Heard, GuestFault> {
         loop {
             let line = self.line.receive.recv().await.ok_or(GuestFault::Gone)?;
-            let Ok(mut message @ Value::Object(_)) = serde_json::from_str(&line) else { continue };
+            let Ok(mut message @ Value::Object(_)) = serde_json::from_str(&without_lone_surrogates(&line)) else {
+                continue;
+            };
             match message["method"].as_str() {
                 Some("session/update") => return Ok(Heard::Update(message["params"]["update"].clone())),
                 Some("session/request_permission") => return Ok(Heard::Permission(message)),
@@ -140,6 +142,25 @@ impl Peer {
             }
         }
     }
+}
+
+/// JavaScript writes half a pair when it cuts a text within an emoji, and that is no text to Rust.
+fn without_lone_surrogates(json: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut whole = String::new();
+    let mut rest = json;
+    while let Some(at) = rest.find('\\') {
+        whole += &rest[..at];
+        rest = &rest[at..];
+        let (length, is_lone) = match (unit(rest), rest.get(6..).and_then(unit)) {
+            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => (12, false),
+            (Some(0xD800..=0xDFFF), _) => (6, true),
+            _ => (rest.ceil_char_boundary(2), false),
+        };
+        whole += if is_lone { "\\ufffd" } else { &rest[..length] };
+        rest = &rest[length..];
+    }
+    whole + rest
 }
 
 fn failure(error: &Value, reason: Reason) -> Failure {

@@ -27,12 +27,27 @@ fn like(kind: &str) -> &'static [(&'static str, &'static str)] {
 
 /// An update holds only the fields that have changed.
 #[derive(Default)]
-pub struct Calls(HashMap<String, Map<String, Value>>);
+pub struct Calls {
+    open: HashMap<String, Map<String, Value>>,
+    /// How many have been announced. An agent may use an id again, so each gets its number added.
+    count: u64,
+    message_id: Value,
+}
 
 impl Calls {
     pub fn news(&mut self, update: Value) -> Option<News> {
         match update["sessionUpdate"].as_str()? {
-            "agent_message_chunk" => Some(News::Says(update["content"]["text"].as_str()?.into())),
+            "agent_message_chunk" => {
+                let is_a_new_message =
+                    std::mem::replace(&mut self.message_id, update["messageId"].clone()) != update["messageId"];
+                Some(News::Says { text: update["content"]["text"].as_str()?.into(), is_a_new_message })
+            }
+            // Word of one that has ended.
+            "tool_call_update"
+                if update["title"].is_null() && !self.open.contains_key(&update["toolCallId"].to_string()) =>
+            {
+                None
+            }
             "usage_update" if update["cost"]["currency"].as_str()?.eq_ignore_ascii_case("USD") => {
                 Some(News::Costs { usd: update["cost"]["amount"].as_f64().filter(|usd| (0.0..1e6).contains(usd))? })
             }
@@ -46,10 +61,13 @@ impl Calls {
     }
 
     fn merged(&mut self, update: Value) -> Value {
-        if self.0.len() > MAX_OPEN {
-            self.0.clear();
+        if self.open.len() > MAX_OPEN {
+            self.open.clear();
         }
-        let known = self.0.entry(update["toolCallId"].to_string()).or_default();
+        let known = self.open.entry(update["toolCallId"].to_string()).or_insert_with(|| {
+            self.count += 1;
+            Map::from_iter([("ourNumber".into(), self.count.into())])
+        });
         if let Value::Object(fields) = update {
             known.extend(fields.into_iter().filter(|(_, value)| !value.is_null()));
         }
@@ -62,7 +80,7 @@ impl Calls {
         let has_input = fields["rawInput"].as_object().is_some_and(|input| !input.is_empty());
         match fields["status"].as_str() {
             Some(status @ ("completed" | "failed")) => {
-                self.0.remove(&fields["toolCallId"].to_string());
+                self.open.remove(&fields["toolCallId"].to_string());
                 Some(News::Returns { call, output: output_of(&fields), error: status == "failed" })
             }
             // One may be announced before the model has written its arguments.
@@ -77,7 +95,12 @@ fn call_of(fields: &Value) -> GuestCall {
         input @ Value::Object(all) if !all.is_empty() && !records::is_too_deep(input) => input.clone(),
         _ => json!({"title": text("title"), "content": output_of(fields)}),
     };
-    GuestCall { id: text("toolCallId").into(), title: text("title").into(), like: like(text("kind")), arguments }
+    GuestCall {
+        id: format!("{}-{}", fields["ourNumber"], text("toolCallId")),
+        title: text("title").into(),
+        like: like(text("kind")),
+        arguments,
+    }
 }
 
 fn output_of(fields: &Value) -> String {

@@ -39,6 +39,7 @@ pub struct Request {
     pub path: String,
     pub headers: HeaderMap,
     pub text: String,
+    pub bytes: Bytes,
     /// Null if the text is not JSON.
     pub body: Value,
 }
@@ -126,7 +127,7 @@ impl Mock {
         let router = Router::new().fallback(move |uri: Uri, headers: HeaderMap, bytes: Bytes| async move {
             let body = serde_json::from_slice(&bytes).unwrap_or_default();
             let request =
-                Request { path: uri.to_string(), headers, text: String::from_utf8_lossy(&bytes).into(), body };
+                Request { path: uri.to_string(), headers, text: String::from_utf8_lossy(&bytes).into(), bytes, body };
             // It is our requests that are judged, and not a coding agent's.
             let is_ours = !request.headers.contains_key("x-stainless-lang");
             let objection =

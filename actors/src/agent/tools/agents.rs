@@ -7,15 +7,14 @@ use serde_json::{Value, json};
 use tickd_config::{Agent, Offer};
 
 use super::{Answered, StoreTool, done, done_with, list_or, told};
-use crate::{
-    agent::run::Run,
-    ledger::{Paging, SessionFilter, Tx},
-    ports::{Definition, Effect},
-    records::{CallEffect, Event, IncidentKey, NewEvent, Session, Status, ToolResult},
-    rules::journal,
-    rules::{events::MAX_HOPS, incidents::NewIncident},
-    util::text,
-};
+use crate::agent::run::Run;
+use crate::ledger::{Paging, SessionFilter, Tx};
+use crate::ports::{Definition, Effect};
+use crate::records::{CallEffect, Cause, Event, IncidentKey, NewEvent, Session, Status, ToolResult};
+use crate::rules::events::MAX_HOPS;
+use crate::rules::incidents::NewIncident;
+use crate::rules::journal;
+use crate::util::text;
 
 const MAX_ALERTS: usize = 20;
 
@@ -59,6 +58,7 @@ impl StoreTool for SendEvent {
             summary: self.summary,
             payload: structured.unwrap_or(self.payload),
             wakes: !target.daemon,
+            cause: Some(Cause::Session(run.assignment.session.id)),
             hops: run.assignment.hops + 1,
             origin: run.origin(),
             ..NewEvent::default()

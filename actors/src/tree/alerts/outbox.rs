@@ -1,21 +1,25 @@
 //! Delivering what is stored in the outbox: in order for each lane, and at least once.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::json;
 use tickd_config::Agent;
 
-use super::{Needs, posting::Posting, turns::Turns};
-use crate::{
-    ledger::{Ledger, Tx},
-    ports::{SinkError, Source, sink_named, store::StoreError},
-    records::{Delivery, DeliveryStatus, Event, IncidentKey, NewEvent, Notification, Post, RequestError, Target},
-    rules::{gather, incidents::NewIncident},
-    util::{
-        text,
-        time::{doubled, elapsed},
-    },
+use super::Needs;
+use super::posting::Posting;
+use super::turns::Turns;
+use crate::ledger::{Ledger, Tx};
+use crate::ports::store::StoreError;
+use crate::ports::{SinkError, Source, sink_named};
+use crate::records::{
+    Cause, Delivery, DeliveryStatus, Event, IncidentKey, NewEvent, Notification, Post, RequestError, Target,
 };
+use crate::rules::gather;
+use crate::rules::incidents::NewIncident;
+use crate::util::text;
+use crate::util::time::{doubled, elapsed};
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(3 * 86_400);
 /// A result that has waited this long for its target raises an alert.
@@ -193,6 +197,7 @@ fn event_of(delivery: &Delivery) -> NewEvent {
         key: Some(format!("delivery:{}", delivery.id)),
         wakes: true,
         hops: hops + 1,
+        cause: session.map(Cause::Session),
         origin: origin.clone(),
         ..NewEvent::default()
     }

@@ -1,27 +1,23 @@
 //! A daemon's open sessions and the ticks that run them.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use tickd_config::{Agent, duration};
 use uuid::Uuid;
 
-use super::{DaemonError, DaemonState, Draft, tick::Running};
-use crate::{
-    agent::Assignment,
-    ledger::Fence,
-    messages::{
-        ToDaemon,
-        tasks::{ChildEnded, Task},
-    },
-    ports::{TickExit, Waiting},
-    records::{Failure, IncidentKey, Mode, Outcome, Phase, Reason, Session, Trigger, short_id},
-    rules::{
-        incidents::NewIncident,
-        phase::{self, Move},
-        resume, slots,
-    },
-    util::time::{doubled, elapsed},
-};
+use super::tick::Running;
+use super::{DaemonError, DaemonState, Draft};
+use crate::agent::Assignment;
+use crate::ledger::Fence;
+use crate::messages::ToDaemon;
+use crate::messages::tasks::{ChildEnded, Task};
+use crate::ports::{TickExit, Waiting};
+use crate::records::{Failure, IncidentKey, Mode, Outcome, Phase, Reason, Session, Trigger, short_id};
+use crate::rules::incidents::NewIncident;
+use crate::rules::phase::{self, Move};
+use crate::rules::{resume, slots};
+use crate::util::time::{doubled, elapsed};
 
 pub(super) struct OpenSession {
     pub session: Session,
@@ -53,7 +49,8 @@ impl DaemonState {
         let new_slot = session.scheduled_for().filter(|_| session.started_at.is_none());
         let due_at = new_slot.map(|slot| slots::fire_time(&self.record, slot, agent.schedule.jitter));
         let model = agent.model().map(|options| options.primary.to_string());
-        let session = phase::after(Session { model, ..session }, Move::Launch, self.now());
+        let session =
+            phase::after(Session { model, definition: Some(agent.version), ..session }, Move::Launch, self.now());
         if session.mode == Mode::Daemon && session.for_event.is_none() {
             draft.record.tick = Some(id);
             self.latest_tick = Some(id);
