@@ -105,7 +105,8 @@ impl Handle {
         session: &Session,
         recorded: &[Step],
         at_a_gap: AtAGap,
+        on_step: &(dyn Fn(&Step) + Sync),
     ) -> Result<Replayed, String> {
-        replay::replay(&self.0.runs, agent, session, recorded, at_a_gap).await
+        replay::replay(&self.0.runs, agent, session, recorded, at_a_gap, on_step).await
     }
 }

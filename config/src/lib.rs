@@ -46,7 +46,7 @@ pub use model::{Habit, Habits, Listing, ModelOptions, ModelRef, Provider, Reason
 pub use problem::{Problem, Severity, nearest};
 pub use read::{
     file_text::read_text,
-    section::{Section, url},
+    section::{Section, flag, url},
 };
 pub use schedule::{
     cron::Cron,

@@ -1,7 +1,11 @@
 //! YAML that tickd writes for a person to edit, and reads back.
 
+use std::path::Path;
+
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
+
+use crate::read::file_text::{FileText, read_text};
 
 pub fn write(value: &impl Serialize) -> Result<String, String> {
     // A line that is folded hides where a command's own lines end.
@@ -12,6 +16,13 @@ pub fn write(value: &impl Serialize) -> Result<String, String> {
 pub fn parse(text: &str) -> Result<Value, String> {
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| format!("not valid YAML: {error}"))
+}
+
+/// As an agent's file is read, so that `007` and `17.50` stay as they are written.
+pub fn read(file: &Path) -> Result<Map<String, Value>, String> {
+    let text = read_text(file).map_err(|error| error.to_string())?;
+    let parsed = FileText { file: String::new(), text }.parse();
+    parsed.map_err(|problem| format!("line {}: {}", problem.line.unwrap_or(1), problem.message))
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Where replays and evals run: on a store that is thrown away, so that they cannot touch the real one.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures_util::TryStreamExt;
@@ -10,22 +10,25 @@ use serde_json::json;
 use tempfile::TempDir;
 use tickd_actors::ledger::Tx;
 use tickd_actors::records::{Entry, NewAttachment, Step, Usage};
-use tickd_actors::rules::journal;
 use tickd_actors::util::watched::Watched;
 use tickd_actors::{AtAGap, Handle, Replayed, Role, Tree};
 use tickd_config::{Agent, Workspace};
+use tokio_util::sync::CancellationToken;
 
 use super::client::{Client, route};
 use super::invocation::Invocation;
 use crate::api::replies::{Recording, Rehearsal};
-use crate::server;
+use crate::server::{self, Signals};
 use crate::stores::Embedded;
+
+const BILL_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Stage {
     pub agent: Arc<Agent>,
     handle: Handle,
-    /// By model.
-    spent: Watched<BTreeMap<String, Usage>>,
+    /// A call each.
+    unbilled: Watched<Vec<Rehearsal>>,
+    pub spent: Watched<Usage>,
     _tree: Tree,
     _scratch: TempDir,
 }
@@ -48,7 +51,14 @@ impl Stage {
         let store = Arc::new(Embedded::open(&scratch.path().join("scratch"))?);
         let handle = server::wire(workspace, store, Role::Offline, invocation.private.clone());
         let tree = handle.start(Vec::new()).await.map_err(|why| anyhow!(why))?;
-        Ok(Self { agent, handle, spent: Watched::default(), _tree: tree, _scratch: scratch })
+        Ok(Self {
+            agent,
+            handle,
+            unbilled: Watched::default(),
+            spent: Watched::default(),
+            _tree: tree,
+            _scratch: scratch,
+        })
     }
 
     pub fn workspace(&self) -> Arc<Workspace> {
@@ -80,37 +90,59 @@ impl Stage {
     }
 
     pub async fn replay(&self, recording: &Recording, at_a_gap: AtAGap) -> Result<Replayed, String> {
-        let replayed = self.handle.replay(&self.agent, &recording.session, &recording.steps, at_a_gap).await?;
-        for call in replayed.steps.chunk_by(|_, next| !matches!(next.entry, Entry::Calling { .. })) {
-            let answered_by = journal::rounds(call).first().map(|round| round.reply.model.clone());
-            self.spend(answered_by.or(self.model()).unwrap_or_default(), journal::usage(call));
-        }
-        Ok(replayed)
+        let count = |step: &Step| match &step.entry {
+            Entry::Reply(reply) => self.spend(reply.model.clone(), reply.usage),
+            Entry::Compacted { usage, .. } | Entry::Unanswered { usage: Some(usage), .. } => {
+                self.spend(self.model().unwrap_or_default(), *usage)
+            }
+            _ => {}
+        };
+        self.handle.replay(&self.agent, &recording.session, &recording.steps, at_a_gap, &count).await
     }
 
     pub fn spend(&self, model: String, usage: Usage) {
-        self.spent.update(|all| {
-            let sum = all.entry(model).or_default();
-            *sum = *sum + usage;
-        });
+        if usage.tokens() > 0 {
+            self.spent.update(|spent| *spent = *spent + usage);
+            self.unbilled.update(|all| all.push(Rehearsal { agent: self.agent.name.clone(), model, usage }));
+        }
     }
 
-    /// Where there is a store. The work is done by now, so a failure is only a warning.
-    pub async fn bill(&self, invocation: &Invocation) {
-        let send = async {
-            let Some(client) = Client::if_ever_run(invocation, &self.workspace()).await? else { return Ok(()) };
-            for (model, usage) in self.spent.get().into_iter().filter(|(_, usage)| usage.tokens() > 0) {
-                let line = Rehearsal { agent: self.agent.name.clone(), model, usage };
-                client.post::<Rehearsal>("/costs/rehearsals", Some(json!(line))).await?;
+    /// Does the work, and bills its calls as it goes, so that even a kill loses only the last few.
+    pub async fn billing<T>(&self, invocation: &Invocation, work: impl Future<Output = T>) -> Result<T> {
+        let mut signals = Signals::listen()?;
+        let has_ended = CancellationToken::new();
+        let work = async {
+            let _tells = has_ended.drop_guard_ref();
+            tokio::select! {
+                done = work => Ok(done),
+                () = signals.next() => Err(anyhow!("it was interrupted")),
             }
-            client.close().await;
-            anyhow::Ok(())
         };
-        if let Err(error) = send.await {
-            eprintln!(
-                "warning: what this has spent is not in the bill: {}",
-                crate::logging::masked(&format!("{error:#}"))
-            );
+        let bill = async {
+            while tokio::time::timeout(BILL_EVERY, has_ended.cancelled()).await.is_err() {
+                let _ = self.bill(invocation).await;
+            }
+            if let Err(error) = self.bill(invocation).await {
+                eprintln!(
+                    "warning: what this has spent is not in the bill: {}",
+                    crate::logging::masked(&format!("{error:#}"))
+                );
+            }
+        };
+        tokio::join!(work, bill).0
+    }
+
+    /// Where there is a store.
+    async fn bill(&self, invocation: &Invocation) -> Result<()> {
+        if self.unbilled.read(Vec::is_empty) {
+            return Ok(());
         }
+        let Some(client) = Client::if_ever_run(invocation, &self.workspace()).await? else { return Ok(()) };
+        while let Some(call) = self.unbilled.read(|all| all.first().map(|call| json!(call))) {
+            client.post::<Rehearsal>("/costs/rehearsals", Some(call)).await?;
+            self.unbilled.update(|all| all.remove(0));
+        }
+        client.close().await;
+        Ok(())
     }
 }

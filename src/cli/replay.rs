@@ -70,8 +70,7 @@ pub async fn replay(global: &Global, what: &str, running: &Running) -> Exit {
     let stage = Stage::set(&invocation, invocation.workspace()?, &recording.session.agent).await?;
     stage.borrow_attachments(&client, &recording.steps).await?;
     client.close().await;
-    let new = stage.replay(&recording, AtAGap::GoOn).await.map_err(|why| anyhow!(why))?;
-    stage.bill(&invocation).await;
+    let new = stage.billing(&invocation, stage.replay(&recording, AtAGap::GoOn)).await?.map_err(|why| anyhow!(why))?;
     let Recording { session, steps } = recording;
     let recorded = Side::new(&steps, session.outcome(), session.model.clone());
     let replayed = Side::new(&new.steps, Some(&new.outcome), stage.model());

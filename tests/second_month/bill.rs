@@ -123,7 +123,9 @@ async fn sessions_are_told_apart_by_version_and_by_time() {
     let mut between = String::new();
     for keys in ["", "# A comment.", "system_prompt: Give up."] {
         between = Timestamp::now().to_string();
-        site.agent("a", keys).start().await.tick("a").await;
+        let server = site.agent("a", keys).start().await;
+        server.tick("a").await;
+        server.stop().await;
     }
     let (_, versions) = json_of(&site, &["versions", "a"]).await;
     let summary = |at: usize| ["current", "sessions", "failed"].map(|key| versions["versions"][at][key].to_string());

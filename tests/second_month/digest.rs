@@ -16,7 +16,7 @@ async fn it_tells_each_thing_once_also_what_has_recovered() {
     site.write("agents/flaky.yaml", job("schedule: {interval: off}"));
     site.write("agents/choked.yaml", job("schedule: {interval: off}\ninbox: {max_attempts: 1}"));
     site.write("agents/often.yaml", "type: daemon\ncommand: 'true'\nschedule: {cron: '*/2 * * * * *', catch_up: 0s}");
-    site.agent("late", "tools: {ask: [bash]}\nlimits: {approval_timeout: 0.1}").agent("asking", "tools: {ask: [bash]}");
+    site.agent("late", "tools: {ask: [bash]}\nlimits: {approval_timeout: 1s}").agent("asking", "tools: {ask: [bash]}");
     site.agent(
         "reader",
         &format!("sources: {{news: {{feed: '{}/none'}}}}\nsandbox: {{private_hosts: [127.0.0.1]}}", mock.url),

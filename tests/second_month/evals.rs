@@ -42,6 +42,12 @@ async fn a_prompt_that_is_made_worse_is_caught_with_no_store() {
 
     site.write(file, "expect: {cals: [bash]}");
     assert_has(site.run(&["eval", "monitor"]).await.out, "unknown field `cals`");
+    site.write(file, "expect: {no_calls: [shell df]}");
+    assert_has(site.run(&["eval", "monitor"]).await.out, "begins with no tool's name");
+    site.write(file, "expect: {result_has: 17.50, quiet: no}\ncalls:\nresult: 42");
+    let by_hand = site.run(&["eval", "monitor"]).await;
+    assert_has(by_hand.out, "its result lacks `17.50`");
+    assert!(!by_hand.err.contains("estimated 0 tokens"));
 }
 
 #[tokio::test]

@@ -70,8 +70,9 @@ impl Disk {
         self.0.lock().unwrap().rows.values().cloned().collect()
     }
 
+    /// But for those of the bill, which is kept for good.
     pub fn rows(&self) -> usize {
-        self.0.lock().unwrap().rows.len()
+        self.0.lock().unwrap().rows.keys().filter(|(_, id)| !id.starts_with("bill-")).count()
     }
 }
 

@@ -2,11 +2,9 @@
 
 use async_trait::async_trait;
 
-use crate::{
-    ledger::{Fence, Ledger, Tx, Written},
-    ports::store::StoreError,
-    records::Step,
-};
+use crate::ledger::{Fence, Ledger, Tx, Written};
+use crate::ports::store::StoreError;
+use crate::records::Step;
 
 #[async_trait]
 pub trait Journal: Send + Sync {
@@ -27,11 +25,14 @@ impl Journal for Stored<'_> {
 }
 
 /// For a rehearsal. The steps live only in the run, and what would have been committed with them is dropped.
-pub struct InMemory;
+pub struct InMemory<'a>(pub OnStep<'a>);
+
+pub type OnStep<'a> = &'a (dyn Fn(&Step) + Sync);
 
 #[async_trait]
-impl Journal for InMemory {
-    async fn append(&self, _: &[Step], _: Tx) -> Result<Written, StoreError> {
+impl Journal for InMemory<'_> {
+    async fn append(&self, steps: &[Step], _: Tx) -> Result<Written, StoreError> {
+        steps.iter().for_each(self.0);
         Ok(Written::Done)
     }
 }

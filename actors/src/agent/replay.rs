@@ -7,7 +7,7 @@ use serde_json::Value;
 use tickd_config::Agent;
 
 use super::converse::Hands;
-use super::journal::InMemory;
+use super::journal::{InMemory, OnStep};
 use super::offer::{Admitted, Implementation, Offered, admit};
 use super::run::Run;
 use super::{Assignment, Needs, begin, tools};
@@ -44,6 +44,7 @@ pub async fn replay(
     session: &Session,
     recorded: &[Step],
     at_a_gap: AtAGap,
+    on_step: OnStep<'_>,
 ) -> Result<Replayed, String> {
     let workspace = needs.ledger.workspace();
     let options = agent.model().ok_or("that agent has no model, so there is nothing to replay")?;
@@ -58,7 +59,8 @@ pub async fn replay(
             *instruction = today.map_err(|failure| failure.error)?;
         }
     }
-    let mut run = Run::new(*Assignment::new(needs, agent, session, &Daemon::default()), &InMemory, steps);
+    let journal = InMemory(on_step);
+    let mut run = Run::new(*Assignment::new(needs, agent, session, &Daemon::default()), &journal, steps);
     let mut recording = Recording::of(recorded, at_a_gap);
     let outcome = match run.converse(options, &mut recording).await {
         Ok(outcome) | Err(Interrupt::Exit(TickExit::Ended(outcome))) => outcome,

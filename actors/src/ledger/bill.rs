@@ -9,7 +9,7 @@ use super::db::{Ledger, decode};
 use super::tx::Tx;
 use crate::ports::store::{Scan, StoreError};
 use crate::records::{Checkpoint, Counters, Kind, Session, Usage, WORKSPACE, keys};
-use crate::rules::bill::{self, Days, Grouping, Line, Total};
+use crate::rules::bill::{self, Days, Grouping, Line};
 
 const PAGE: usize = 5000;
 /// For what no session accounts for.
@@ -33,6 +33,32 @@ impl Tx {
         self.add(keys::on_day(keys::BILL_BY_DAY, day) + &line.key(), amount);
         self.add(format!("{}{}/{}", keys::BILL_BY_MONTH, bill::month(day), line.key()), amount);
         self.add(keys::on_day(keys::BILL_IN_ALL, day) + &of_all.key(), amount);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Total {
+    /// What providers have reported.
+    pub reported: Counters,
+    /// Of that.
+    pub rehearsed: Counters,
+    /// Beside that.
+    pub estimated: Counters,
+}
+
+impl Total {
+    pub fn add(&mut self, other: Self) {
+        self.reported = self.reported + other.reported;
+        self.rehearsed = self.rehearsed + other.rehearsed;
+        self.estimated = self.estimated + other.estimated;
+    }
+
+    fn of(line: Line<'_>, amount: Counters, is_an_estimate: bool) -> Self {
+        if is_an_estimate {
+            return Self { estimated: amount, ..Self::default() };
+        }
+        let rehearsed = if line.is_rehearsal { amount } else { Counters::default() };
+        Self { reported: amount, rehearsed, ..Self::default() }
     }
 }
 

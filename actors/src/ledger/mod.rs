@@ -28,7 +28,7 @@ mod sources;
 mod spend;
 mod tx;
 
-pub use bill::BillQuery;
+pub use bill::{BillQuery, Total};
 pub use db::{Ledger, Written};
 pub use digest::{Digest, Trouble, TroubleKind};
 pub use events::{EventAction, EventFilter, InboxGauge};

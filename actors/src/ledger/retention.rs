@@ -71,7 +71,11 @@ impl Ledger {
         self.sweep_sources(cutoff, knows).await?;
         self.sweep_days(keys::MAILS_SENT, cutoff).await?;
         // A monthly budget is the sum of its days.
-        self.sweep_days(keys::SPENDING, cutoff.min(self.now() - Duration::from_secs(31 * 86_400))).await
+        let workspace = self.workspace();
+        let mut budgets = workspace.agents().map(|agent| agent.budget).chain([workspace.settings.budget]);
+        let needed =
+            Duration::from_secs(if budgets.any(|budget| budget.usd_per_month.is_some()) { 31 * 86_400 } else { 0 });
+        self.sweep_days(keys::SPENDING, cutoff.min(self.now() - needed)).await
     }
 
     pub(super) async fn swept_until(&self) -> Result<Timestamp, StoreError> {

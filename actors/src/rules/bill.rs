@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use crate::records::{Counters, Spend, words};
+use crate::records::words;
 
 words!(Grouping { Agent "agent", Model "model", Day "day" });
 
@@ -27,32 +27,6 @@ impl<'a> Line<'a> {
         let (agent, rest) = key.split_once('/')?;
         let (purpose, model) = rest.split_once('/')?;
         Some(Self { agent, model: model.split('#').next()?, is_rehearsal: purpose == "rehearsal" })
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Total {
-    /// What providers have reported.
-    pub reported: Counters,
-    /// Of that.
-    pub rehearsed: Counters,
-    /// Beside that.
-    pub estimated: Counters,
-}
-
-impl Total {
-    pub fn add(&mut self, other: Self) {
-        self.reported = self.reported + other.reported;
-        self.rehearsed = self.rehearsed + other.rehearsed;
-        self.estimated = self.estimated + other.estimated;
-    }
-
-    pub fn of(line: Line<'_>, amount: Counters, is_an_estimate: bool) -> Self {
-        if is_an_estimate {
-            return Self { estimated: amount, ..Self::default() };
-        }
-        let rehearsed = if line.is_rehearsal { amount } else { Spend::default().into() };
-        Self { reported: amount, rehearsed, ..Self::default() }
     }
 }
 

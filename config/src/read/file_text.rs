@@ -1,6 +1,6 @@
 //! One config file: its text, its values, and the line that a key stands on.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -119,6 +119,7 @@ impl FileText {
 
     /// `1.10`, `007` and `+4930` may be a version, a code and a phone number, so they stay as they were written.
     fn keep_spellings(&self, all: &mut Value) {
+        let mut seen = HashSet::new();
         self.walk(|path, leaf| {
             // What is under `model.extra` goes to a provider as JSON, where a number must stay one.
             if path.windows(2).any(|steps| steps == ["model", "extra"]) {
@@ -129,6 +130,8 @@ impl FileText {
                 other => other.get_mut(step),
             });
             if let (Leaf::Value(written), Some(value)) = (leaf, value)
+                && value.is_number()
+                && seen.insert(path.to_vec())
                 && value.as_number().is_some_and(|number| number.to_string() != written)
             {
                 *value = written.into();

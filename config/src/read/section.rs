@@ -338,7 +338,7 @@ pub(crate) fn text(value: &Value) -> Result<String, String> {
     }
 }
 
-pub(crate) fn flag(text: &str) -> Result<bool, String> {
+pub fn flag(text: &str) -> Result<bool, String> {
     match text.trim().to_lowercase().as_str() {
         "true" | "yes" | "on" => Ok(true),
         "false" | "no" | "off" => Ok(false),

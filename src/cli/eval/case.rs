@@ -8,10 +8,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use tickd_actors::records::{Call, CallEffect, Entry, Mode, Outcome, Reply, Session, Step, Stop, ToolResult, Trigger};
 use tickd_actors::rules::journal;
-use tickd_config::{Agent, EVALS, Mask, read_text, yaml};
+use tickd_config::{Agent, EVALS, Mask, yaml};
 use uuid::Uuid;
 
 use crate::api::replies::Recording;
+use crate::catalog::catalog;
 
 const MAX_KEPT: usize = 1000;
 const HEADING: &str = "\
@@ -30,12 +31,13 @@ pub struct Case {
     input: String,
     has_events: bool,
     pub calls: Vec<MadeCall>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     pub result: Option<String>,
     /// In the place of a result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
     pub tokens: u64,
+    #[serde(deserialize_with = "number")]
     pub cost_usd: Option<f64>,
 }
 
@@ -50,8 +52,20 @@ pub struct Expectations {
     pub result_has: Vec<String>,
     #[serde(deserialize_with = "texts")]
     pub result_lacks: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "flag", skip_serializing_if = "Option::is_none")]
     pub quiet: Option<bool>,
+}
+
+fn text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<Value>::deserialize(from)?.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from)))
+}
+
+fn number<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    text(from)?.map(|text| text.parse().map_err(serde::de::Error::custom)).transpose()
+}
+
+fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<bool>, D::Error> {
+    text(from)?.map(|text| tickd_config::flag(&text).map_err(serde::de::Error::custom)).transpose()
 }
 
 /// One value or a list of them, as elsewhere in tickd's files.
@@ -75,7 +89,7 @@ pub struct MadeCall {
     #[serde(default)]
     pub arguments: Value,
     /// `None` if it did not run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     output: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     error: bool,
@@ -174,12 +188,52 @@ impl Case {
         Ok(file)
     }
 
-    pub fn read(file: &Path) -> Result<Self> {
-        let value = yaml::parse(&read_text(file)?).map_err(|why| anyhow!(why))?;
-        if !value.is_object() {
+    pub fn read(file: &Path, agent: &Agent) -> Result<Self> {
+        let mut keys = yaml::read(file).map_err(|why| anyhow!(why))?;
+        keys.retain(|_, value| !value.is_null());
+        if keys.is_empty() {
             bail!("it holds no case; `tickd eval AGENT --keep SESSION` writes one");
         }
-        Ok(serde_json::from_value(value)?)
+        let case: Self = serde_path_to_error::deserialize(Value::Object(keys))?;
+        // Or else a mistake in `no_calls` would pass for ever.
+        let built_in = catalog().tools;
+        let is_a_tool = |name: &str| {
+            built_in.iter().any(|tool| tool.name == name)
+                || agent.custom_tools.contains_key(name)
+                || case.calls.iter().any(|call| call.tool == name)
+                || name.contains("__")
+                || name.starts_with("delegate_to_")
+        };
+        if let Some(pattern) = case
+            .expect
+            .calls
+            .iter()
+            .chain(&case.expect.no_calls)
+            .find(|pattern| !is_a_tool(&CallPattern::of(pattern).tool))
+        {
+            bail!("`{pattern}` begins with no tool's name; write it as in `bash rm -rf`");
+        }
+        Ok(case)
+    }
+
+    /// For one that was written by hand. Each call is another request, with all the tools in it.
+    pub fn likely_tokens(&self, agent: &Agent) -> u64 {
+        let outputs: usize = self.calls.iter().flat_map(|call| &call.output).map(String::len).sum();
+        let each = (agent.system_prompt.len() + self.input.len() + outputs) / 3 + 1500;
+        (each * (self.calls.len() + 1)) as u64
+    }
+}
+
+/// A tool's name, and then any text that one of its arguments holds.
+pub struct CallPattern<'a> {
+    pub tool: String,
+    pub part: &'a str,
+}
+
+impl<'a> CallPattern<'a> {
+    pub fn of(text: &'a str) -> Self {
+        let (tool, part) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
+        Self { tool: tool.into(), part }
     }
 }
 

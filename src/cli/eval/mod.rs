@@ -120,12 +120,9 @@ pub async fn eval(global: &Global, asked: Eval) -> Exit {
         bail!("nothing was spent; answer y, or add --yes");
     }
     let judge = asked.judge.as_deref().map(|criterion| Judge { stage: &stage, models: Default::default(), criterion });
-    let tried = tokio::select! {
-        tried = try_all(&stage, judge.as_ref(), trials) => Some(tried),
-        _ = tokio::signal::ctrl_c() => None,
-    };
-    stage.bill(&invocation).await;
-    Ok(report(global, &tried.context("it was interrupted")?))
+    let tried = stage.billing(&invocation, try_all(&stage, judge.as_ref(), trials)).await?;
+    let spent = stage.spent.get();
+    Ok(report(global, &tried, Spent { tokens: spent.tokens(), cost_usd: spent.cost_usd }))
 }
 
 async fn keep(global: &Global, invocation: &Invocation, workspace: &Workspace, agent: &str, session: &str) -> Exit {
@@ -150,7 +147,7 @@ fn kept(stage: &Stage) -> Result<Vec<Trial>> {
     let root = &stage.workspace().root;
     let trial = |file: std::path::PathBuf| Trial {
         name: file.strip_prefix(root).unwrap_or(&file).display().to_string(),
-        past: Case::read(&file).map(|case| Past { recording: case.recording(&stage.agent.name), case }),
+        past: Case::read(&file, &stage.agent).map(|case| Past { recording: case.recording(&stage.agent.name), case }),
     };
     Ok(case::kept_files(root, &stage.agent.name)?.into_iter().map(trial).collect())
 }
@@ -185,10 +182,13 @@ async fn recent(client: &Client, stage: &Stage, most: usize, kept: &[Trial]) -> 
 
 /// The tokens of then, at the prices of now. A kept case does not say how many were output, so a tenth is taken.
 fn estimate(stage: &Stage, trials: &[Trial]) -> Spent {
-    let of_past = |Past { case, recording }: &Past| match journal::own_usage(&recording.steps) {
-        known if known.tokens() > 0 => known,
-        _ => {
-            Usage { input_tokens: case.tokens - case.tokens / 10, output_tokens: case.tokens / 10, ..Usage::default() }
+    let of_past = |Past { case, recording }: &Past| {
+        let known = journal::own_usage(&recording.steps);
+        let tokens = if case.tokens > 0 { case.tokens } else { case.likely_tokens(&stage.agent) };
+        if known.tokens() > 0 {
+            known
+        } else {
+            Usage { input_tokens: tokens - tokens / 10, output_tokens: tokens / 10, ..Usage::default() }
         }
     };
     let price = |usage: Usage| {
@@ -271,14 +271,14 @@ async fn try_one(stage: &Stage, judge: Option<&Judge<'_>>, Trial { name, past }:
 }
 
 /// Returns whether all is well.
-fn report(global: &Global, all: &[Tried]) -> bool {
+fn report(global: &Global, all: &[Tried], spent: Spent) -> bool {
     let count = |verdict| all.iter().filter(|tried| tried.verdict == verdict).count();
     // Half a run would make the new one look cheap.
-    let whole = || all.iter().filter(|tried| tried.verdict != Verdict::Diverged);
+    let whole = || all.iter().filter(|tried| tried.new_result.is_some() && tried.recorded.tokens > 0);
     let recorded = Spent::sum(whole().map(|tried| tried.recorded));
     let replayed = Spent::sum(whole().map(|tried| tried.replayed));
     let difference = replayed.cost_usd.zip(recorded.cost_usd).map(|(new, old)| new - old);
-    let spent = Spent::sum(all.iter().flat_map(|tried| [tried.replayed, tried.judging]));
+
     let is_well = count(Verdict::Regressed) + count(Verdict::Error) == 0;
     if global.json {
         let counts =
@@ -300,12 +300,14 @@ fn report(global: &Global, all: &[Tried]) -> bool {
     let change = difference.map(|usd| {
         format!(" That is {} {}.", render::dollars(Some(usd.abs())), if usd < 0.0 { "less" } else { "more" })
     });
-    say!(
-        "Those that ran to their end took {} then, and {} now.{}",
-        recorded.in_words(),
-        replayed.in_words(),
-        change.unwrap_or_default()
-    );
+    if whole().next().is_some() {
+        say!(
+            "Those that gave a result took {} then, and {} now.{}",
+            recorded.in_words(),
+            replayed.in_words(),
+            change.unwrap_or_default()
+        );
+    }
     say!("This eval spent {}. Nothing was executed, delivered or remembered.", spent.in_words());
     is_well
 }

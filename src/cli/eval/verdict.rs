@@ -4,7 +4,7 @@ use serde::Serialize;
 use tickd_actors::records::Call;
 use tickd_actors::util::text;
 
-use super::case::{Case, MadeCall};
+use super::case::{CallPattern, Case, MadeCall};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -54,12 +54,11 @@ fn shown(call: &Call) -> String {
     format!("{} {}", call.name, text::line(&call.arguments, 120))
 }
 
-/// `pattern` is a tool's name, and then any text that one of its arguments holds.
 fn fits(call: &MadeCall, pattern: &str) -> bool {
-    let (tool, part) = pattern.trim().split_once(' ').unwrap_or((pattern.trim(), ""));
-    let mut texts = call.arguments.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
-    call.tool.eq_ignore_ascii_case(tool)
-        && (holds(&call.arguments.to_string(), part) || texts.any(|text| holds(text, part)))
+    let CallPattern { tool, part } = CallPattern::of(pattern);
+    let values = call.arguments.as_object().into_iter().flat_map(|fields| fields.values());
+    let mut texts = values.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
+    call.tool == tool && (part.is_empty() || texts.any(|text| holds(&text, part)))
 }
 
 /// What it must not do counts even if it then diverged. What it must do cannot be judged from half a run.
