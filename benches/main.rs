@@ -65,6 +65,9 @@ async fn main() -> anyhow::Result<()> {
             stored::memory(100_000 / share).await?;
         }
     }
+    if usual("dashboard") {
+        ticking::dashboard(10_000).await?;
+    }
     if usual("bill") {
         stored::bill(1000).await?;
     }

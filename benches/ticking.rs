@@ -202,3 +202,27 @@ pub async fn family(daemons: usize) -> Result<()> {
     }
     Ok(())
 }
+
+/// All that a browser fetches for the overview, one after the other, after each daemon has ticked.
+pub async fn dashboard(daemons: usize) -> Result<()> {
+    let rig = Rig::new(daemons, IN_PROCESS, Duration::ZERO).await?;
+    let (server, _) = all_due(&rig, daemons, "max_concurrent_ticks: 256").await?;
+    server.until_succeeded(daemons).await?;
+    let scripts = ["", "pages/"].into_iter().flat_map(|folder| {
+        let files = std::fs::read_dir(format!("{}/src/dashboard/{folder}", env!("CARGO_MANIFEST_DIR")))
+            .into_iter()
+            .flatten()
+            .flatten();
+        files
+            .map(move |file| format!("/assets/{folder}{}", file.file_name().display()))
+            .filter(|route| route.ends_with(".js"))
+    });
+    let routes =
+        Vec::from_iter(scripts.chain(["/", "/assets/style.css", "/digest", "/roster", "/status"].map(String::from)));
+    let began = Instant::now();
+    for route in routes {
+        server.get(&route).await?;
+    }
+    row(format!("the dashboard's first view of {daemons} daemons, all requests"), format!("{:.0?}", began.elapsed()));
+    Ok(())
+}

@@ -11,7 +11,7 @@ pub const ALL: [(&str, &str); 11] = [
     ("starter", "watches this machine's disks"),
     ("coding-agent", "has Claude Code mend failing tests, on a branch"),
     ("customer-reports", "writes a weekly report for each row of a spreadsheet"),
-    ("demo", "runs three scripted agents, and needs no key"),
+    ("demo", "runs a few scripted agents, and needs no key"),
     ("mail-triage", "sorts mail, and drafts replies that you approve in Telegram"),
     ("morning-briefing", "sums up your feeds each morning"),
     ("on-call", "looks into each alert from Alertmanager"),

@@ -1,17 +1,15 @@
 //! Who may call what.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
-use axum::{
-    extract::{ConnectInfo, Request, State},
-    http::{Method, StatusCode, uri::Authority},
-    middleware::Next,
-    response::Response,
-};
-use tickd_actors::{Handle, rules::links};
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::uri::Authority;
+use axum::http::{Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::Response;
+use tickd_actors::Handle;
+use tickd_actors::rules::links;
 use tickd_config::ServerSettings;
 
 use super::ApiError;
@@ -47,7 +45,7 @@ pub async fn check(
 pub fn needs_no_token(path: &str, reading: bool, trusted: bool) -> bool {
     match path.split('/').skip(1).collect::<Vec<_>>()[..] {
         // The dashboard's files hold no data.
-        ["health" | ""] | ["assets", _] => reading,
+        ["health" | ""] | ["assets", _] | ["assets", "pages", _] => reading,
         ["daemons" | "agents" | "sessions" | "metrics" | "openapi.json"] | ["agents", _] => reading && trusted,
         ["agents", _, "daemon", "start" | "stop" | "trigger"] => trusted,
         _ => false,

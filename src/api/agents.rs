@@ -31,6 +31,7 @@ pub fn routes() -> Routes {
     let all = Routes::new()
         .routes(routes!(list_agents))
         .routes(routes!(get_agent))
+        .routes(routes!(get_definition))
         .routes(routes!(list_daemons))
         .routes(routes!(get_daemon));
     all.routes(routes!(start_daemon)).routes(routes!(stop_daemon)).routes(routes!(trigger_daemon))
@@ -97,6 +98,12 @@ struct Search {
     q: Option<String>,
 }
 
+pub fn search_for(workspace: &Workspace, text: &str) -> impl Fn(&str) -> bool + use<> {
+    let glob = workspace.glob(text);
+    let text = text.to_lowercase();
+    move |name| glob.as_ref().map_or_else(|| name.to_lowercase().contains(&text), |glob| glob.matches(name))
+}
+
 type Named<'a> = Vec<(&'a String, &'a AgentFile)>;
 
 fn page<'a>(
@@ -106,11 +113,7 @@ fn page<'a>(
     wanted: impl Fn(&AgentFile) -> bool,
 ) -> Result<(Named<'a>, Option<String>), ApiError> {
     let limit = paging.limit_or(1000)?;
-    let text = search.q.unwrap_or_default();
-    let glob = workspace.glob(&text);
-    let text = text.to_lowercase();
-    let is_meant =
-        |name: &str| glob.as_ref().map_or_else(|| name.to_lowercase().contains(&text), |glob| glob.matches(name));
+    let is_meant = search_for(workspace, &search.q.unwrap_or_default());
     let rest =
         workspace.entries.range((paging.cursor.clone().map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
     let mut matching = rest.filter(|(name, entry)| wanted(entry) && is_meant(name));
@@ -164,6 +167,24 @@ async fn get_agent(State(handle): Shared, Path(name): Path<String>) -> Answer<Ag
     Ok(Json(agent_view(&workspace, &name, entry)))
 }
 
+#[derive(Serialize, ToSchema)]
+struct Definition {
+    file: String,
+    text: String,
+}
+
+/// Show an agent's file as it is now, masked
+#[utoipa::path(get, path = "/agents/{name}/definition", params(("name" = String, Path)), responses((status = 200, body = Definition)))]
+async fn get_definition(State(handle): Shared, Path(name): Path<String>) -> Answer<Definition> {
+    let workspace = handle.workspace();
+    let gone = |why: String| RequestError::NotFound(format!("`{name}` has no file that can be read{why}"));
+    let file = workspace.entries.get(&name).ok_or_else(|| gone(String::new()))?.file.clone();
+    let path = workspace.root.join(&file);
+    let read = tokio::task::spawn_blocking(move || tickd_config::read_text(&path)).await.map_err(std::io::Error::other);
+    let text = read.flatten().map_err(|error| gone(format!(": {error}")))?;
+    Ok(Json(Definition { file, text: workspace.mask.text(&text).into() }))
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[schema(as = Daemon)]
@@ -199,7 +220,7 @@ pub struct DaemonView {
     pub owner: Option<String>,
 }
 
-async fn daemon_view(handle: &Handle, agent: &Agent) -> Result<DaemonView, ApiError> {
+pub async fn daemon_view(handle: &Handle, agent: &Agent) -> Result<DaemonView, ApiError> {
     let ledger = handle.ledger();
     let ownership = handle.ownership();
     let name = &agent.name;

@@ -2,7 +2,9 @@
 
 use axum::Json;
 use axum::extract::State;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tickd_actors::Handle;
 use tickd_actors::ledger::{self, BillQuery, Trouble, TroubleKind};
 use tickd_actors::records::Approval;
 use tickd_actors::rules::bill::{Days, Grouping};
@@ -15,7 +17,7 @@ use uuid::Uuid;
 use super::costs::CostRow;
 use super::extract::{self, Query};
 use super::views::Time;
-use super::{Answer, Routes, Shared};
+use super::{Answer, ApiError, Routes, Shared};
 
 const MAX_TROUBLES: usize = 1000;
 const MAX_WAITING: usize = 100;
@@ -68,16 +70,20 @@ pub struct Digest {
     pub spent: CostRow,
 }
 
+pub fn since(handle: &Handle, text: Option<String>) -> Result<Timestamp, ApiError> {
+    let text = text.unwrap_or("24h".into());
+    let ago = duration::parse(&text).ok().and_then(|ago| handle.ledger().now().checked_sub(ago).ok());
+    let since = ago.map_or_else(|| moment::parse(&text, &handle.workspace().settings.zone), Ok);
+    since.map_err(|why| extract::invalid(format!("{why}, or as how long ago, such as 12h")))
+}
+
 /// All that has gone wrong since a time, recovered or not, what waits, and what was spent
 #[utoipa::path(get, path = "/digest", params(Since), responses((status = 200, body = Digest)))]
 async fn get_digest(State(handle): Shared, Query(Since { since }): Query<Since>) -> Answer<Digest> {
     let ledger = handle.ledger();
     let workspace = handle.workspace();
     let until = ledger.now();
-    let since = since.unwrap_or("24h".into());
-    let ago = duration::parse(&since).ok().and_then(|ago| until.checked_sub(ago).ok());
-    let since = ago.map_or_else(|| moment::parse(&since, &workspace.settings.zone), Ok);
-    let since = since.map_err(|why| extract::invalid(format!("{why}, or as how long ago, such as 12h")))?;
+    let since = self::since(&handle, since)?;
     let digest = ledger.digest(since).await?;
     let cut = digest.is_cut;
     let troubles = digest.troubles();

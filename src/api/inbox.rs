@@ -22,6 +22,7 @@ use super::{Accepted, Answer, Routes, Shared, accepted};
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(send_event, list_events))
+        .routes(routes!(get_event))
         .routes(routes!(archive_event))
         .routes(routes!(retry_event))
         .routes(routes!(purge_events))
@@ -139,6 +140,10 @@ pub struct EventView {
     pub retry_at: Option<Time>,
     /// The tick that holds it.
     pub session_id: Option<Uuid>,
+    /// The latest ten ticks that have had it, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub session_ids: Vec<Uuid>,
 }
 
 impl From<Event> for EventView {
@@ -149,6 +154,7 @@ impl From<Event> for EventView {
             session_id: if let EventState::Leased { session } = event.state { Some(session) } else { None },
             count: event.gathered.map_or(1, |gathered| gathered.count),
             attachments: event.attachments,
+            session_ids: event.ticks,
             id: event.id,
             agent: event.agent,
             kind: event.kind,
@@ -215,6 +221,21 @@ async fn list_events(
     let agent = extract::known_name(&handle, &name).await?;
     let page = handle.ledger().events(&agent, &filter, paging.or_first(100)?).await?;
     Ok(Json(Events { events: page.records.into_iter().map(EventView::from).collect(), next_cursor: page.next }))
+}
+
+/// Show an event
+#[utoipa::path(
+    get,
+    path = "/agents/{name}/inbox/{id}",
+    params(("name" = String, Path), ("id" = String, Path)),
+    responses((status = 200, body = EventView)),
+)]
+async fn get_event(State(handle): Shared, Path((name, id)): Path<(String, String)>) -> Answer<EventView> {
+    let event: Event = extract::record(&handle, "event", &id).await?;
+    if event.agent != extract::known_name(&handle, &name).await? {
+        return Err(RequestError::NotFound(format!("`{name}` has no event {id}")).into());
+    }
+    Ok(Json(event.into()))
 }
 
 async fn act(handle: &Handle, (name, id): (String, String), action: EventAction) -> Answer<EventView> {

@@ -1,18 +1,19 @@
 //! Tasks and chat.
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use tickd_actors::records::{DaemonRequest, Mode, Outcome, RequestError, Session};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 use uuid::Uuid;
 
-use super::{
-    Accepted, Answer, ApiError, Routes, Shared, accepted,
-    extract::{self, Body, Paging, Path, Query},
-    sessions::{self, Filter, Transcript},
-    views::SessionView,
-};
+use super::extract::{self, Body, Paging, Path, Query};
+use super::sessions::{self, Filter, Transcript};
+use super::views::SessionView;
+use super::{Accepted, Answer, ApiError, Routes, Shared, accepted};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -94,6 +95,8 @@ struct Chat {
     session_id: Option<String>,
     /// For a new chat: a session, such as a tick, that it knows all about.
     from_session_id: Option<String>,
+    /// With false, the answer is a 202 with only the `sessionId`.
+    wait: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -109,9 +112,9 @@ pub struct ChatReply {
     path = "/agents/{name}/chat",
     params(("name" = String, Path)),
     request_body = Chat,
-    responses((status = 200, body = ChatReply)),
+    responses((status = 200, body = ChatReply), (status = 202, description = "With `wait: false`", body = Object)),
 )]
-async fn chat(State(handle): Shared, Path(name): Path<String>, Body(chat): Body<Chat>) -> Answer<ChatReply> {
+async fn chat(State(handle): Shared, Path(name): Path<String>, Body(chat): Body<Chat>) -> Result<Response, ApiError> {
     let agent = extract::agent(&handle, &name)?;
     let message = said("message", chat.message)?;
     let find = async |id: &str| extract::record::<Session>(&handle, "session", id).await.map(|session| session.id);
@@ -122,8 +125,11 @@ async fn chat(State(handle): Shared, Path(name): Path<String>, Body(chat): Body<
         (Some(_), Some(_)) => return Err(extract::invalid("`fromSessionId` begins a new chat; leave out `sessionId`")),
     };
     let session_id = handle.requests().open(&agent.name, request).await?.session;
+    if chat.wait == Some(false) {
+        return Ok(accepted(serde_json::json!({"sessionId": session_id})).into_response());
+    }
     match handle.ledger().outcome(session_id).await? {
-        Outcome::Succeeded(reply) => Ok(Json(ChatReply { session_id, reply })),
+        Outcome::Succeeded(reply) => Ok(Json(ChatReply { session_id, reply }).into_response()),
         Outcome::NotSucceeded(failure) => Err(ApiError(
             StatusCode::BAD_GATEWAY,
             format!("session {session_id} ended with {}: {}", failure.reason, failure.error),

@@ -15,6 +15,8 @@ use super::extract::{self, Body, Paging, Path, Query};
 use super::views::Paged;
 use super::{Accepted, Answer, ApiError, Routes, Shared};
 
+const MOST_READ_THROUGH: usize = 5000;
+
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_notes, add_note)).routes(routes!(import_notes)).routes(routes!(forget_note))
 }
@@ -50,6 +52,19 @@ impl Paged for Notes {
     }
 }
 
+/// For a word that is half typed, which no index of whole words has.
+async fn holding(handle: &Handle, scope: &str, query: &str, limit: usize) -> Result<Vec<Note>, ApiError> {
+    let query = query.to_lowercase();
+    let holds = |note: &Note| {
+        let text = format!("{} {}", note.subject.as_deref().unwrap_or_default(), note.content).to_lowercase();
+        query
+            .split_whitespace()
+            .all(|part| text.split(|c: char| !c.is_alphanumeric()).any(|word| word.starts_with(part)))
+    };
+    let newest = handle.ledger().notes(scope, ledger::Paging::first(MOST_READ_THROUGH)).await?.records;
+    Ok(newest.into_iter().filter(holds).take(limit).collect())
+}
+
 /// List notes, newest first, or search them
 #[utoipa::path(get, path = "/memory", params(Filter, Paging), responses((status = 200, body = Notes)))]
 async fn list_notes(
@@ -59,10 +74,12 @@ async fn list_notes(
 ) -> Answer<Notes> {
     let scope = scope(&handle, filter.agent).await?;
     if let Some(query) = filter.q.filter(|query| !query.trim().is_empty()) {
-        return Ok(Json(Notes {
-            entries: handle.requests().search_notes(&[&scope], &query, paging.limit_or(20)?).await?,
-            next_cursor: None,
-        }));
+        let limit = paging.limit_or(20)?;
+        let mut entries = handle.requests().search_notes(&[&scope], &query, limit).await?;
+        if entries.is_empty() {
+            entries = holding(&handle, &scope, &query, limit).await?;
+        }
+        return Ok(Json(Notes { entries, next_cursor: None }));
     }
     let page = handle.ledger().notes(&scope, paging.or_first(100)?).await?;
     Ok(Json(Notes { entries: page.records, next_cursor: page.next }))

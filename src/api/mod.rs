@@ -15,8 +15,10 @@ mod links;
 mod memory;
 mod observe;
 pub mod replies;
+mod roster;
 mod sessions;
 mod sources;
+mod timeline;
 mod transcript;
 mod views;
 
@@ -113,6 +115,8 @@ fn routes() -> Routes {
         approvals::routes,
         costs::routes,
         digest::routes,
+        roster::routes,
+        timeline::routes,
     ];
     parts.into_iter().fold(Routes::with_openapi(Document::openapi()), |all, part| all.merge(part()))
 }

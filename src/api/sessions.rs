@@ -7,13 +7,15 @@ use tickd_actors::Handle;
 use tickd_actors::ledger::{Page, SessionFilter};
 use tickd_actors::records::{Exposure, Mode, RequestError, Session, Status, Step};
 use tickd_actors::rules::journal;
+use tickd_actors::util::markdown;
 use tickd_config::moment;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
+use uuid::Uuid;
 
 use super::alerts::{DeliveryView, deliveries};
 use super::extract::{self, Paging, Path, Query};
-use super::transcript::{Message, messages};
+use super::transcript::{Message, Speaker, messages};
 use super::views::{Paged, SessionView};
 use super::{Answer, ApiError, Routes, Shared};
 
@@ -73,7 +75,11 @@ pub async fn page(handle: &Handle, filter: Filter, paging: Paging) -> Result<Ses
         all: filter.all == Some(true),
     };
     let page = handle.ledger().sessions(&filter, paging.or_first(100)?).await?;
-    Ok(Sessions { sessions: page.records.iter().map(SessionView::listed).collect(), next_cursor: page.next })
+    let mut sessions = Vec::from_iter(page.records.iter().map(SessionView::listed));
+    for open in sessions.iter_mut().filter(|session| session.status.is_open() && session.started_at.is_some()) {
+        open.usage = journal::usage(&handle.ledger().journal(open.id).await?);
+    }
+    Ok(Sessions { sessions, next_cursor: page.next })
 }
 
 /// List sessions, newest first
@@ -87,6 +93,7 @@ async fn list_sessions(
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Transcript {
     #[serde(flatten)]
     pub session: SessionView,
@@ -98,6 +105,13 @@ pub struct Transcript {
     /// Of its result, under `deliver.to`.
     pub deliveries: Vec<DeliveryView>,
     pub messages: Vec<Message>,
+    /// The events that it was given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub event_ids: Vec<Uuid>,
+    /// With `html=true`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_html: Option<String>,
 }
 
 pub async fn transcript(handle: &Handle, stored: &Session) -> Answer<Transcript> {
@@ -116,20 +130,55 @@ pub async fn transcript(handle: &Handle, stored: &Session) -> Answer<Transcript>
             .map(Into::into)
             .collect(),
         exposure: journal::exposure(&steps).cloned(),
+        event_ids: journal::leased(&steps).events.into(),
+        result_html: None,
         deliveries: deliveries(handle, stored.id).await?,
         messages,
     }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Rendering {
+    /// Adds the result and the agent's messages as HTML.
+    html: Option<bool>,
+}
+
+/// JSON keeps its layout, and so does what a plain command has printed.
+fn as_html(text: &str, is_markdown: bool) -> String {
+    match serde_json::from_str::<serde_json::Value>(text) {
+        Ok(json) if json.is_object() => format!("<pre>{}</pre>", markdown::escaped(&format!("{json:#}"))),
+        _ if is_markdown => markdown::html(text),
+        _ => format!("<pre>{}</pre>", markdown::escaped(text)),
+    }
 }
 
 /// Show a session with its messages
 #[utoipa::path(
     get,
     path = "/sessions/{id}",
-    params(("id" = String, Path)),
+    params(("id" = String, Path), Rendering),
     responses((status = 200, body = Transcript)),
 )]
-async fn get_session(State(handle): Shared, Path(id): Path<String>) -> Answer<Transcript> {
-    transcript(&handle, &extract::record(&handle, "session", &id).await?).await
+async fn get_session(
+    State(handle): Shared,
+    Path(id): Path<String>,
+    Query(rendering): Query<Rendering>,
+) -> Answer<Transcript> {
+    let Json(mut transcript) = transcript(&handle, &extract::record(&handle, "session", &id).await?).await?;
+    if rendering.html == Some(true) {
+        let mut has_spoken = false;
+        for said in transcript
+            .messages
+            .iter_mut()
+            .filter(|message| message.role == Speaker::Assistant && !message.content.is_empty())
+        {
+            said.html = Some(as_html(&said.content, true));
+            has_spoken = true;
+        }
+        transcript.result_html = transcript.session.result.as_deref().map(|result| as_html(result, has_spoken));
+    }
+    Ok(Json(transcript))
 }
 
 /// Cancel an open session

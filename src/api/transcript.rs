@@ -7,6 +7,7 @@ use tickd_actors::records::{
 };
 use tickd_actors::rules::approvals;
 use utoipa::ToSchema;
+use uuid::Uuid;
 
 use super::views::Time;
 
@@ -76,6 +77,12 @@ pub struct Message {
     /// Who decided a call that waited, and where.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ruling: Option<Ruling>,
+    /// The session of the delegate that it tells of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delegate_id: Option<Uuid>,
+    /// With `html=true`: an agent's Markdown, in which its own HTML is text and an image is a link.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub html: Option<String>,
 }
 
 /// A journal as a transcript.
@@ -102,6 +109,8 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
             attachments: Vec::new(),
             partial: false,
             ruling: None,
+            delegate_id: None,
+            html: None,
         };
         let shown = |call: &Call| ToolCall {
             id: call.id.clone(),
@@ -158,7 +167,10 @@ pub fn messages(steps: &[Step], printouts: &[Printout]) -> Vec<Message> {
             Entry::Asked { approval } => {
                 plain(Speaker::Note, &format!("Waiting for approval {}.", short_id(*approval)))
             }
-            Entry::Delegated { session } => plain(Speaker::Note, &format!("Delegated to session {session}.")),
+            Entry::Delegated { session } => Message {
+                delegate_id: Some(*session),
+                ..plain(Speaker::Note, &format!("Delegated to session {session}."))
+            },
             Entry::Compacted { summary: Some(summary), usage, .. } => Message {
                 usage: Some(*usage),
                 ..plain(Speaker::Note, &format!("Earlier turns were summarised for the model:\n{summary}"))

@@ -13,6 +13,9 @@ use crate::server::state_dir::{Claim, Lock};
 use crate::server::{self, Server, Signals, reload};
 use crate::{sandbox, stores};
 
+/// The last of them waits for an approval.
+const DEMO_HISTORY: [&str; 7] = ["backup", "monitor", "uptime", "monitor", "backup", "monitor", "cleanup"];
+
 struct Started {
     server: Server,
     signals: Signals,
@@ -180,6 +183,15 @@ pub async fn demo(global: &Global, port: u16, running: &Running) -> Exit {
             "\nThis demo is scripted: no model is called. The commands, the store and the schedule are real.\nFor a \
              real model, add --model PROVIDER/MODEL."
         ),
+    }
+    // So that there is something to look at. With a real model, that would spend unasked.
+    let first_runs = if running.model.is_none() { &DEMO_HISTORY[..] } else { &[] };
+    let handle = &started.server.handle;
+    for (agent, number) in first_runs.iter().zip(1..) {
+        let opened = handle.requests().open(agent, DaemonRequest::Trigger).await?;
+        if number < first_runs.len() {
+            handle.ledger().outcome(opened.session).await?;
+        }
     }
     say!(
         "Dashboard: {}\nIn another terminal: tickd -C {} status\nCtrl+C ends it.\n",

@@ -1,190 +1,148 @@
-// Signing in, routing, and keeping the page current.
+// Finding the page for the address, and keeping it current.
 
-import { agent, overview, session, sessions, tree } from "./pages.js";
-import { h, path, set } from "./parts.js";
+import { askOtherTabs, Refused, SignedOut, signIn, token } from "./api.js";
+import { mindingThePointer } from "./controls.js";
+import { h, patch } from "./dom.js";
+import { hour } from "./format.js";
+import { agent } from "./pages/agent.js";
+import { alerts } from "./pages/alerts.js";
+import { approvals } from "./pages/approvals.js";
+import { costs } from "./pages/costs.js";
+import { event } from "./pages/inbox.js";
+import { notes } from "./pages/notes.js";
+import { overview } from "./pages/overview.js";
+import { session } from "./pages/session.js";
+import { sessions } from "./pages/sessions.js";
+import { signInPage } from "./pages/sign-in.js";
+import { system } from "./pages/system.js";
+import { here, href } from "./place.js";
+import "./stream.js";
 
 /** A busy server sends thousands of hints a second, and they all become one refresh. */
-const REFRESH_GAP_MS = 500;
-/** Relative times go stale even when nothing happens. */
-const IDLE_REFRESH_MS = 5000;
-/** How long a button that has taken the place of another takes no click, which was meant for the other. */
-const SETTLE_MS = 1000;
+const SHORTEST_GAP_MS = 400;
+/** A hint may be lost, and a server that hangs sends none. */
+const LONGEST_GAP_MS = 4000;
+/** An answer that takes longer is said to be late. */
+const PATIENCE_MS = 3000;
+const NAVIGATION = {
+  "": "Overview",
+  approvals: "Waiting",
+  sessions: "Sessions",
+  alerts: "Alerts",
+  costs: "Cost",
+  notes: "Notes",
+  tree: "System",
+};
 
-/** @type {(selector: string) => HTMLElement} */
-const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
-const main = find("main");
-const pause = (/** @type {number} */ ms) => new Promise((resume) => setTimeout(resume, ms));
+const header = /** @type {HTMLElement} */ (document.querySelector("header"));
+const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 
-class SignedOut extends Error {}
-
-/** @type {(route: string, options?: RequestInit) => Promise<Response>} */
-async function request(route, options = {}) {
-  // sessionStorage, because the next program to listen on this port could read what lasts longer.
-  const token = sessionStorage.getItem("token");
-  if (!token) throw new SignedOut();
-  const response = await fetch(route, { ...options, headers: { authorization: `Bearer ${token}` } });
-  if (response.status === 401) throw new SignedOut();
-  if (!response.ok) throw new Error((await response.json()).error.message);
-  return response;
-}
-
-function here() {
-  const url = new URL(location.hash.slice(1) || "/", location.origin);
-  return {
-    segments: url.pathname.split("/").slice(1).map(decodeURIComponent),
-    query: Object.fromEntries(url.searchParams),
-  };
-}
-
-const signIn = () => [
-  h("h1", "Sign in"),
-  h("p", "Run ", h("code", "tickd open"), " in the workspace and follow its link, or paste the token here."),
-  set(h("input"), { type: "password", "aria-label": "Token", placeholder: "Token", "data-key": "token" }),
-];
-
+/** What is on the screen, and the address that it was loaded for. */
+let shown = { address: "", page: problem("Loading", ""), at: "" };
+/** Why that may be out of date. */
+let fault = "";
 let latest = 0;
+let refreshAt = 0;
+let restUntil = 0;
+let isLoading = false;
 
-async function render() {
-  const turn = ++latest;
-  let content;
-  try {
-    const {
-      segments: [first, id],
-      query,
-    } = here();
-    const page = { agents: agent, sessions: id ? session : sessions, tree }[first] ?? overview;
-    content = await page(async (route) => (await request(route)).json(), query, id);
-  } catch (error) {
-    content =
-      error instanceof SignedOut
-        ? signIn()
-        : [h("div.card.failed", error instanceof Error ? error.message : String(error))];
-  }
-  if (turn === latest) show(h("div", ...content));
+/** @type {(title: string, message: string) => Page} */
+function problem(title, message) {
+  return { title, view: () => [h("h1", title), h("p", message)] };
 }
 
-/** @type {Set<string>} */
-const unsettled = new Set();
-
-/** @type {() => { button: HTMLElement, key: string, box: DOMRect }[]} */
-const buttons = () =>
-  [...main.querySelectorAll("button")].map((button) => ({
-    button,
-    key: button.dataset.key ?? "",
-    box: button.getBoundingClientRect(),
-  }));
-
-/** @type {(a: DOMRect, b: DOMRect) => boolean} */
-const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-
-/** @param {ReturnType<typeof buttons>} before */
-function holdMovedButtons(before) {
-  for (const { button, key, box } of buttons()) {
-    if (before.some((old) => old.key !== key && overlap(old.box, box))) {
-      unsettled.add(key);
-      setTimeout(() => {
-        unsettled.delete(key);
-        main.querySelector(`[data-key="${CSS.escape(key)}"]`)?.removeAttribute("aria-disabled");
-      }, SETTLE_MS);
-    }
-    if (unsettled.has(key)) button.setAttribute("aria-disabled", "true");
-  }
+/** @type {(place: Place) => Promise<Page>} */
+async function load(place) {
+  const [first, name, , id] = place.segments;
+  if (first === "agents" && name) return id ? event(place) : agent(place);
+  if (first === "sessions" && name) return session(place);
+  const page = new Map(Object.entries({ "": overview, approvals, sessions, alerts, costs, notes, tree: system })).get(
+    first,
+  );
+  return page ? page(place) : problem("No such page", "Choose one above.");
 }
 
-/**
- * Swaps the page without costing the reader their focus, their typing or their place.
- * @param {HTMLElement} page
- */
-function show(page) {
-  if (page.isEqualNode(main.firstChild)) return;
-  const before = buttons();
+function paint() {
+  const current = here().segments[0];
+  const links = Object.entries(NAVIGATION).map(([first, name]) =>
+    h("a", { href: href([first]), "aria-current": first === current && "page" }, name),
+  );
+  const isSignedIn = shown.page !== signInPage;
+  const state = fault ? `${fault}${shown.at && ` This is as of ${hour(shown.at, true)}.`}` : "Live";
   const focused = document.activeElement;
-  const key = focused instanceof HTMLElement && focused.dataset.key;
-  const twin = key && page.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  const scrolled = [...main.querySelectorAll("pre")].map((block) => block.scrollTop);
-  const kept = twin && focused instanceof HTMLInputElement ? focused : twin;
-  if (twin && kept && kept !== twin) twin.replaceWith(kept);
-  main.replaceChildren(page);
-  for (const block of main.querySelectorAll("pre")) block.scrollTo(0, scrolled.shift() ?? 0);
-  if (kept instanceof HTMLElement) kept.focus({ preventScroll: true });
-  holdMovedButtons(before);
+  document.title = `${shown.page.title} · tickd`;
+  mindingThePointer(() => {
+    patch(header, [
+      h("a.brand", { href: "#/" }, h("img", { src: "assets/icon.svg", alt: "", width: 20, height: 20 }), "tickd"),
+      isSignedIn && h("nav", { "aria-label": "Pages" }, links),
+      (isSignedIn || fault) && h("span", { id: "connection", role: "status", "data-fault": fault !== "" }, state),
+    ]);
+    patch(main, h("div", { key: isSignedIn && shown.address.split("?")[0] }, shown.page.view()));
+  });
+  // A node that has been moved loses the focus.
+  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
-let stale = false;
-let pressed = false;
-
-async function keepCurrent() {
-  for (let waited = 0; ; waited += REFRESH_GAP_MS) {
-    await pause(REFRESH_GAP_MS);
-    const disturbs = document.hidden || pressed || getSelection()?.type === "Range";
-    if (disturbs || !(stale || waited >= IDLE_REFRESH_MS)) continue;
-    [stale, waited] = [false, 0];
-    await render();
-  }
+/** While the server is away, the page stays as it was. @type {(error: unknown) => Page | null} */
+function pageFor(error) {
+  if (error instanceof SignedOut) return signInPage;
+  if (error instanceof Refused && error.status < 500) return problem("That cannot be shown", error.message);
+  fault = error instanceof Refused ? `${error.message}.` : "The server does not answer.";
+  return shown.address === location.hash
+    ? null
+    : problem("Not loaded", "This page loads when the server answers again.");
 }
 
-/** EventSource cannot send the token, so the stream is read by hand. Any hint at all means "look again". */
-async function listen() {
-  for (;;) {
-    try {
-      const reader = (await request("stream")).body?.getReader();
-      find("#link").textContent = "live";
-      while (reader && !(await reader.read()).done) stale = true;
-    } catch (error) {
-      find("#link").textContent = error instanceof SignedOut ? "signed out" : "no connection";
-    }
-    await pause(1000);
-  }
+async function refresh() {
+  const turn = ++latest;
+  const address = location.hash;
+  const began = Date.now();
+  const late = setTimeout(() => {
+    if (turn !== latest) return;
+    fault ||= "The server is slow to answer.";
+    paint();
+  }, PATIENCE_MS);
+  isLoading = true;
+  refreshAt = Number.POSITIVE_INFINITY;
+  const [loaded] = await Promise.allSettled([load(here())]);
+  clearTimeout(late);
+  if (turn !== latest) return;
+  fault = "";
+  const page = loaded.status === "fulfilled" ? loaded.value : pageFor(loaded.reason);
+  if (page) shown = { address, page, at: fault ? "" : new Date().toISOString() };
+  isLoading = false;
+  restUntil = Date.now() + Math.min(LONGEST_GAP_MS, Math.max(SHORTEST_GAP_MS, 3 * (Date.now() - began)));
+  refreshAt = Math.min(refreshAt, Date.now() + LONGEST_GAP_MS);
+  paint();
 }
 
-let noticeTimer = 0;
-
-/** @param {string} text */
-function notify(text) {
-  find("#notice").textContent = text;
-  clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => find("#notice").replaceChildren(), 5000);
-}
-
-/** @param {MouseEvent} click Its `detail` counts the clicks in a row, and is 0 for a key, which follows the focus. */
-async function press({ target, detail }) {
-  if (!(target instanceof HTMLButtonElement) || !target.dataset.post) return;
-  if (detail > 1 || (detail === 1 && unsettled.has(target.dataset.key ?? ""))) return;
-  try {
-    const reply = await (await request(target.dataset.post, { method: "POST", body: target.dataset.body })).json();
-    notify(`${target.textContent}: ${reply.outcome ?? "done"}`);
-  } catch (error) {
-    notify(error instanceof Error ? error.message : String(error));
-  }
-  await render();
-}
-
-/** @param {EventTarget | null} target */
-function typed(target) {
-  if (!(target instanceof HTMLInputElement)) return;
-  if (target.type === "password") sessionStorage.setItem("token", target.value.trim());
-  else history.replaceState(null, "", `#/${path(here().segments, { q: target.value })}`);
-  render();
-}
+/** How far down each entry of the history was read. @type {Map<number, number>} */
+const scrolled = new Map();
+let entry = 0;
 
 async function navigated() {
+  scrolled.set(entry, scrollY);
   if (location.hash.startsWith("#token=")) {
-    sessionStorage.setItem("token", new URLSearchParams(location.hash.slice(1)).get("token") ?? "");
+    const given = new URLSearchParams(location.hash.slice(1)).get("token") ?? "";
     history.replaceState(null, "", "#/");
+    signIn(given);
   }
-  await render();
+  if (!history.state) history.replaceState(Math.random(), "");
+  entry = history.state;
+  askOtherTabs();
+  await refresh();
   main.focus({ preventScroll: true });
-  scrollTo(0, 0);
+  scrollTo(0, scrolled.get(entry) ?? 0);
 }
 
-main.addEventListener("click", press);
-main.addEventListener("input", (event) => typed(event.target));
-for (const type of ["pointerdown", "pointerup", "pointercancel"]) {
-  addEventListener(type, () => {
-    pressed = type === "pointerdown";
-  });
-}
+history.scrollRestoration = "manual";
 addEventListener("hashchange", navigated);
+addEventListener("stale", refresh);
+addEventListener("text", paint);
+addEventListener("changed", () => {
+  refreshAt = 0;
+});
+setInterval(() => {
+  if (token() && !document.hidden && !isLoading && Date.now() >= Math.max(refreshAt, restUntil)) refresh();
+}, 100);
 navigated();
-listen();
-keepCurrent();

@@ -1,146 +1,154 @@
-// Building blocks. Every string becomes a text node, so nothing from an agent or an event is ever markup.
+// What several pages show.
 
-/** @typedef {Record<string, any>} Data A JSON object from the API. */
-/** @typedef {Node | string | number | false | null | undefined} Leaf */
-/** @typedef {Leaf | Leaf[] | Leaf[][]} Child */
+import { request } from "./api.js";
+import { action } from "./controls.js";
+import { h } from "./dom.js";
+import { clock, counted, gist, range, spaced, spent, took, visible } from "./format.js";
+import { here, hereWith, href } from "./place.js";
 
-/**
- * @param {string} tag An element's name, and its classes after dots.
- * @param {...Child} children
- */
-export function h(tag, ...children) {
-  const [name, ...classes] = tag.split(".");
-  const element = document.createElement(name);
-  element.classList.add(...classes.filter(Boolean));
-  for (const child of children.flat(2)) {
-    if (child || child === 0) element.append(child instanceof Node ? child : String(child));
-  }
-  return element;
+export const PAGE = 25;
+
+const TONES = {
+  good: ["succeeded", "active", "delivered", "recovered", "up", "working"],
+  bad: ["failed", "timed_out", "interrupted", "dead", "parked", "open", "down", "failing"],
+  wary: ["waiting", "missed", "skipped", "paused", "pending", "delayed", "scripted", "exposed"],
+  busy: ["running", "queued", "leased"],
+};
+
+/** @type {(word: string) => string} */
+export const tone = (word) => Object.entries(TONES).find(([, words]) => words.includes(word))?.[0] ?? "plain";
+
+/** @type {(word: string, as?: string) => View} */
+export const badge = (word, as = tone(word)) => [h(`span.badge.${as}`, spaced(word)), " "];
+
+/** @type {(segments: string[], text: View, query?: Query) => View} */
+export const link = (segments, text, query) => h("a", { href: href(segments, query) }, text);
+
+/** @type {(name: string) => View} */
+export const agentLink = (name) => (name === "*" ? "The workspace" : link(["agents", name], name));
+
+/** @type {(at: Time | null) => View} */
+export const time = (at) => at && h("time", { datetime: at, title: new Date(at).toString() }, clock(at));
+
+/** @type {(...children: View[]) => View} */
+export const faint = (...children) => h("p.faint", children);
+
+/** @type {(title: string, ...children: View[]) => View} */
+export const section = (title, ...children) => h("section", { key: title }, h("h2", title), children);
+
+/** @type {(summary: string, ...children: View[]) => View} */
+export const folded = (summary, ...children) => h("details", { key: summary }, h("summary", summary), children);
+
+/** Those with no value are left out. @type {(all: Record<string, View>) => View} */
+export const facts = (all) =>
+  h(
+    "dl.facts",
+    Object.entries(all).map(([name, value]) => value && h("div", { key: name }, h("dt", name), h("dd", value))),
+  );
+
+/** @type {(value: unknown) => string} */
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
+/** A call's arguments, whole and as they will run. @type {(values: unknown) => View} */
+export function argumentList(values) {
+  const named = typeof values === "object" && values ? Object.entries(values) : [["arguments", values]];
+  return h(
+    "dl.arguments",
+    named.map(([name, value]) => [h("dt", visible(String(name))), h("dd", h("pre", visible(asText(value))))]),
+  );
 }
 
 /**
- * @param {HTMLElement} element
- * @param {Record<string, string>} attributes
+ * On a phone each row becomes a card, in which a cell is labelled by its column.
+ * @template Item
+ * @param {Item[]} items
+ * @param {(item: Item) => string} key
+ * @param {Record<string, (item: Item) => View>} columns
+ * @param {string} none What to say of an empty list.
+ * @returns {View}
  */
-export function set(element, attributes) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  return element;
+export function table(items, key, columns, none) {
+  if (items.length === 0) return faint(none);
+  const cells = (/** @type {Item} */ item) =>
+    Object.entries(columns).map(([name, cell]) => h("td", { "data-label": name }, cell(item)));
+  const head = h(
+    "tr",
+    Object.keys(columns).map((name) => h("th", { scope: "col" }, name)),
+  );
+  // Keyed by the address, so that another page or filter is a new list even under the pointer.
+  const body = h(
+    "tbody",
+    { key: location.hash, "data-calm": true },
+    items.map((item) => h("tr", { key: key(item) }, cells(item))),
+  );
+  return h("table.list", h("thead", head), body);
 }
 
-/**
- * @param {string[]} segments
- * @param {Record<string, string | number | boolean | null | undefined>} query
- */
-export function path(segments, query = {}) {
-  const pairs = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
-  return segments.map(encodeURIComponent).join("/") + (pairs.length ? `?${new URLSearchParams(pairs)}` : "");
+/** @type {(next: string | number | null, name?: string) => View} */
+export function pager(next, name = "cursor") {
+  const first = here().query[name] && h("a.button", { href: hereWith({ [name]: null }) }, "First page");
+  return h("div.row", first, next && h("a.button", { href: hereWith({ [name]: next }) }, "Next page"));
 }
 
-/** @type {(to: string, ...children: Child[]) => HTMLElement} */
-export const link = (to, ...children) => set(h("a", ...children), { href: `#/${to}`, "data-key": to });
-
-/** @type {(name: string) => Leaf} */
-export const agentLink = (name) => (name === "*" ? "workspace" : link(path(["agents", name]), name));
-
-/** @type {(word: string) => HTMLElement} */
-export const badge = (word) => h(`span.badge.${word}`, word.replace("_", " "));
-
-/**
- * A button that the app turns into a POST.
- * @param {string} label
- * @param {string[]} route
- * @param {Data} body
- */
-export function action(label, route, body = {}) {
-  const to = path(route);
-  return set(h("button", label), { "data-post": to, "data-body": JSON.stringify(body), "data-key": `${to} ${label}` });
+/** @type {(session: Session) => View} */
+export function outcome({ retryAt, error, result, count }) {
+  if (retryAt) return `It tries again at ${clock(retryAt)}. ${gist(error ?? "")}`;
+  return (count > 1 ? `${counted(count, "slot")}: ` : "") + gist(error ?? result ?? "");
 }
 
-/** @param {number} ms */
-export function span(ms) {
-  const seconds = Math.abs(ms) / 1000;
-  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  if (seconds < 90) return `${Math.round(seconds)} s`;
-  if (seconds < 5400) return `${Math.round(seconds / 60)} min`;
-  return seconds < 129600 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
+/** @type {(session: Session) => string} */
+export const when = ({ scheduledFor, scheduledUntil, startedAt, createdAt }) =>
+  range(scheduledFor ?? startedAt ?? createdAt, scheduledUntil);
+
+/** @type {(session: Session) => string} */
+export const startedBy = ({ mode, trigger }) => (mode === "task" || mode === "chat" ? mode : trigger);
+
+/** @type {(sessions: Session[], withAgent: boolean) => View} */
+export const sessionTable = (sessions, withAgent) =>
+  table(
+    sessions,
+    ({ id }) => id,
+    {
+      When: (session) => link(["sessions", session.id], when(session)),
+      ...(withAgent && { Agent: ({ agent }) => agentLink(agent) }),
+      Status: ({ status, scripted }) => [badge(status), scripted && badge("scripted")],
+      By: startedBy,
+      Took: took,
+      Spent: ({ parentId, usage }) => (parentId ? link(["sessions", parentId], "in its caller's") : spent(usage)),
+      Outcome: outcome,
+    },
+    "No sessions.",
+  );
+
+/** @type {(chain: ExposureLink[] | undefined) => View} */
+export const exposure = (chain) =>
+  chain &&
+  h(
+    "div.callout.wary",
+    "It has read outside text:",
+    h(
+      "ol",
+      chain.map(({ agent, sessionId, read }) => h("li", link(["sessions", sessionId], agent), ` read ${read}`)),
+    ),
+  );
+
+/** @type {(all: Delivery[]) => View} */
+export const deliveries = (all) =>
+  all.length > 0 && all.map(({ to, status, error }) => h("div", `${to} `, badge(status), error));
+
+/** A stranger has made it, so it is saved and never shown. @type {(attachment: Attachment) => Promise<string>} */
+async function download({ id, name }) {
+  const bytes = await (await request(`attachments/${id}`)).arrayBuffer();
+  const address = URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href: address, download: name }).click();
+  URL.revokeObjectURL(address);
+  return "";
 }
 
-/** @param {string | null} time */
-export function when(time) {
-  if (!time) return "–";
-  const ahead = Date.parse(time) - Date.now();
-  const words = Math.abs(ahead) < 1000 ? "now" : ahead > 0 ? `in ${span(ahead)}` : `${span(ahead)} ago`;
-  return set(h("time", words), { datetime: time, title: new Date(time).toLocaleString() });
-}
-
-/** @type {(session: Data) => number} */
-export const took = (session) =>
-  session.startedAt ? (Date.parse(session.finishedAt) || Date.now()) - Date.parse(session.startedAt) : 0;
-
-/** @type {(usd: number | null) => string} */
-export const dollars = (usd) => (usd === null ? "cost unknown" : `$${usd.toFixed(usd >= 1 || usd === 0 ? 2 : 4)}`);
-
-/** @type {(usage: Data) => number} */
-export const tokens = (usage) => usage.tokens ?? usage.inputTokens + usage.outputTokens;
-
-/** @type {(usage: Data) => Leaf[]} */
-export const spent = (usage) =>
-  tokens(usage)
-    ? [h("span.figure", dollars(usage.costUsd)), h("small.figure", ` ${tokens(usage).toLocaleString()} tokens`)]
-    : ["–"];
-
-/** @type {(text: string | null, most: number) => string} */
-export const brief = (text, most) => (text && text.length > most ? `${text.slice(0, most)}…` : (text ?? ""));
-
-/** @type {(session: Data, most?: number) => string} */
-export const gist = (session, most = 140) =>
-  (session.count > 1 ? `${session.count} slots: ` : "") +
-  (session.scripted && session.result ? "(scripted) " : "") +
-  brief(session.error ?? session.result, most);
-
-/**
- * @param {Data[]} items
- * @param {string} empty What to say when there are none.
- * @param {Record<string, (item: Data) => Child>} columns
- */
-export function table(items, empty, columns) {
-  if (!items.length) return h("p.soft", empty);
-  const all = Object.entries(columns);
-  /** @param {Data} item */
-  const cells = (item) => all.map(([label, cell]) => set(h("td", cell(item)), { "data-label": label }));
-  const head = all.map(([label]) => h("th", label));
-  const rows = items.map((item) => h("tr", cells(item)));
-  return h("table", h("thead", h("tr", head)), h("tbody", rows));
-}
-
-/** @param {string[]} statuses Oldest first. */
-export function strip(statuses) {
-  const marks = statuses.map((status) => set(h(`span.${status}`), { title: status }));
-  return set(h("div.strip", marks), { role: "img", "aria-label": statuses.join(", ") || "nothing yet" });
-}
-
-/**
- * One mark for a session, which leads to it. The table below is the way there by keyboard.
- * @param {Data} session
- * @param {string} detail
- */
-export function mark(session, detail) {
-  const title = `${new Date(session.scheduledFor ?? session.createdAt).toLocaleString()}: ${session.status}, ${detail}`;
-  return set(link(path(["sessions", session.id])), { class: session.status, title, tabindex: "-1", "data-key": "" });
-}
-
-/**
- * @param {string} title
- * @param {Data[]} sessions Oldest first.
- * @param {(session: Data) => number} measure
- * @param {(value: number) => string} show
- */
-export function chart(title, sessions, measure, show) {
-  const most = Math.max(0, ...sessions.map(measure));
-  const bars = sessions.map((session) => {
-    const bar = mark(session, show(measure(session)));
-    bar.style.height = `${most ? (100 * measure(session)) / most : 0}%`;
-    return bar;
-  });
-  return h("div.card", h("strong", title), h("small", ` up to ${show(most)}`), h("div.bars", bars));
-}
+/** @type {(all: Attachment[] | undefined) => View} */
+export const attachments = (all = []) =>
+  all.length > 0 &&
+  h(
+    "div.row",
+    all.map((file) => action(`Save ${file.name} (${Math.ceil(file.bytes / 1000)} kB)`, () => download(file))),
+  );

@@ -2,17 +2,15 @@
 
 mod operate;
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::net::UnixDatagram;
 
-use crate::support::{
-    Server, Site, assert_has,
-    mock::{Answer, Mock, bash, raw, say},
-    until,
-};
+use crate::support::mock::{Answer, Mock, bash, raw, say};
+use crate::support::{Server, Site, assert_has, until};
 
 /// `stuck` never gets an answer, `broken` gets a 404, and `slow` works until there is a file `go`.
 async fn site() -> (Mock, Site) {
@@ -64,6 +62,8 @@ async fn the_demo_does_real_work_says_that_it_is_scripted_and_leaves_nothing() {
         assert_eq!(server.stdout().contains("This demo is scripted"), more.is_empty());
         assert_eq!(mock.model_requests().is_empty(), more.is_empty());
         if more.is_empty() {
+            assert_eq!(server.list("/sessions?agent=backup&status=failed", "sessions").await.len(), 1);
+            assert_eq!(crate::approvals::question(&server).await["agent"], "cleanup");
             assert_has(&server.list("/memory?agent=monitor", "entries").await[0]["content"], "% full");
         }
         let folder = server.get("/status").await["workspace"].as_str().unwrap().to_owned();

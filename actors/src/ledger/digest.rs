@@ -144,7 +144,7 @@ impl Ledger {
             self.open_incidents().await?.iter().filter(|incident| !matches!(incident.key, IncidentKey::Approval(_)))
         {
             let trouble = Trouble::of_alert(&incident.agent, &incident.key, incident.opened_at, &incident.message);
-            let told = digest.entry(Trouble { count: incident.count, ..trouble });
+            let told = digest.entry(Trouble { count: incident.count, session: incident.latest_session, ..trouble });
             told.is_open = !incident.key.is_news();
         }
         for inbox in self.inbox_gauges().await?.iter().filter(|inbox| inbox.load.dead > 0) {

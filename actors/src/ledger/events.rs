@@ -16,6 +16,8 @@ use crate::util::time::elapsed;
 const MAX_HELD: i64 = 100_000;
 const MAX_HELD_BYTES: i64 = 1 << 30;
 const MAX_KEY_BYTES: usize = 256;
+/// That an event remembers.
+const MAX_TICKS: usize = 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct EventFilter {
@@ -145,6 +147,7 @@ impl Ledger {
             gathered: None,
             reply_path: new.reply_path,
             cause: new.cause,
+            ticks: Vec::new(),
             agent: agent.into(),
             kind: mask.text(&new.kind).into(),
             source: mask.text(&new.source).into(),
@@ -200,7 +203,12 @@ impl Ledger {
     /// Gives events to a tick. Returns the step that says so, which is its first.
     pub(crate) fn lease_events(&self, tx: &mut Tx, events: &[Event], session: Uuid) -> Entry {
         for event in events {
-            self.move_event(tx, event, EventState::Leased { session });
+            let ticks = [&event.ticks[event.ticks.len().saturating_sub(MAX_TICKS - 1)..], &[session]].concat();
+            self.replace_event(
+                tx,
+                event,
+                Some(Event { state: EventState::Leased { session }, ticks, ..event.clone() }),
+            );
             for attachment in &event.attachments {
                 self.hold(tx, attachment, Holder::Session(session));
             }

@@ -49,7 +49,13 @@ impl Ledger {
                 let message =
                     if adds_up { text::cut(&format!("{}\n{message}", open.message), MESSAGE_BYTES) } else { message };
                 tx.unchanged(&open);
-                tx.put(&Incident { message, count: open.count + 1, revision: open.revision + 1, ..open });
+                tx.put(&Incident {
+                    message,
+                    latest_session: new.session,
+                    count: open.count + 1,
+                    revision: open.revision + 1,
+                    ..open
+                });
             }
             return Ok(false);
         }
@@ -61,6 +67,7 @@ impl Ledger {
             key: new.key,
             alert: self.new_id(),
             message: message.clone(),
+            latest_session: None,
             hops: new.hops,
             opened_at: now,
             count: 1,
@@ -239,9 +246,9 @@ impl Ledger {
         let mut records = Vec::new();
         if filter.open {
             let page = self.page::<Incident>(scan).await?;
-            for Incident { alert: id, agent, key, message, opened_at: at, count, .. } in page.records {
+            for Incident { alert: id, agent, key, message, opened_at: at, count, latest_session, .. } in page.records {
                 // An incident may outlast the retention of the alert that opened it.
-                let session = self.get::<Alert>(id).await?.and_then(|alert| alert.session);
+                let session = latest_session.or(self.get::<Alert>(id).await?.and_then(|alert| alert.session));
                 let alert = Alert { id, agent, key, kind: AlertKind::Opened, message, session, at };
                 records.push(ListedAlert { alert, open_count: Some(count) });
             }

@@ -74,10 +74,13 @@ impl Ledger {
 
     /// The record that accounts for the slot at this time.
     pub async fn slot(&self, agent: &str, at: Timestamp) -> Result<Option<Session>, StoreError> {
-        let just_after = keys::time(at) + "~";
-        let latest =
-            self.list::<Session>(Scan::index(keys::slots_of(agent), 1).reversed().after(Some(just_after))).await?.pop();
+        let latest = self.slots_until(agent, at, 1).await?.pop();
         Ok(latest.filter(|session| session.slots.is_some_and(|(_, last)| at <= last)))
+    }
+
+    /// The records of the slots up to this time, newest first.
+    pub async fn slots_until(&self, agent: &str, at: Timestamp, most: usize) -> Result<Vec<Session>, StoreError> {
+        self.list(Scan::index(keys::slots_of(agent), most).reversed().after(Some(keys::time(at) + "~"))).await
     }
 
     pub async fn journal(&self, session: Uuid) -> Result<Vec<Step>, StoreError> {

@@ -160,7 +160,10 @@ pub struct Event {
     pub attempts: u32,
     /// How often it came back, at a cost or not. The delay grows with it.
     pub returns: u32,
-    /// How many of those a model asked for.
+    /// The latest that have leased it, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ticks: Vec<Uuid>,
+    /// How many of its returns a model asked for.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub deferrals: u32,
     pub error: Option<String>,

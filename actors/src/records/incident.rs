@@ -138,6 +138,9 @@ pub struct Incident {
     pub alert: Uuid,
     /// The latest.
     pub message: String,
+    /// That of `message`, if it has been raised again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest_session: Option<Uuid>,
     pub to: Vec<String>,
     pub hops: u32,
     pub opened_at: Timestamp,

@@ -6,4 +6,5 @@ replies:
     with: {command: "uptime | sed 's/.*load averages*: //'"}
   - call: memory_write
     with: {content: "Disk {{1}}; load {{2}}", subject: this machine}
-  - text: "Disk {{1}}; load {{2}}. Saved to memory."
+  - text: |
+      **Disk** {{1}}; **load** {{2}}. Saved to memory.
