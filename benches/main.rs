@@ -7,9 +7,13 @@
 mod dovecot;
 mod machine;
 mod peer;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/support/postgres.rs"]
+mod postgres;
 #[path = "../tests/support/program.rs"]
 mod program;
 mod rig;
+mod shared;
 mod sources;
 mod stored;
 mod ticking;
@@ -82,7 +86,11 @@ async fn main() -> anyhow::Result<()> {
         ticking::steady().await?;
     }
     if named("shared") {
-        ticking::shared(&std::env::var("TICKD_BENCH_STORE")?).await?;
+        shared::rate().await?;
+        shared::burst(10_000).await?;
+    }
+    if named("syncs") {
+        ticking::syncs().await?;
     }
     Ok(())
 }

@@ -23,10 +23,17 @@ use tokio::{
 };
 
 pub const TOKEN: &str = "bench-token";
+pub const IN_PROCESS: &str = "memory_read";
+pub const SECOND: Duration = Duration::from_secs(1);
 
 /// Beside the build, because a temp folder may be in memory, where a sync costs nothing.
 pub fn scratch() -> Result<TempDir> {
     Ok(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?)
+}
+
+/// Another one can be named, to compare two releases on one machine.
+fn executable() -> String {
+    std::env::var("TICKD_BENCH_EXECUTABLE").unwrap_or(env!("CARGO_BIN_EXE_tickd").into())
 }
 
 pub fn client() -> Result<reqwest::Client> {
@@ -119,7 +126,7 @@ impl Rig {
     /// Ready means that it has said so and that `/health`, which writes to the store, has answered.
     pub async fn start(&self) -> Result<Server> {
         let http = client()?;
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tickd"));
+        let mut command = Command::new(executable());
         command.args(["start", "--port", "0"]).current_dir(self.folder.path()).kill_on_drop(true);
         command.env_clear().env("PATH", std::env::var("PATH")?).env("TICKD_TOKEN", TOKEN);
         let began = Instant::now();

@@ -8,11 +8,8 @@ use tickd_actors::util::time::elapsed;
 use tokio::time::sleep;
 
 use crate::machine::{self, mebibytes, quantile, timed};
-use crate::rig::{Rig, Server};
+use crate::rig::{IN_PROCESS, Rig, SECOND, Server};
 use crate::row;
-
-const IN_PROCESS: &str = "memory_read";
-const SECOND: Duration = Duration::from_secs(1);
 
 pub async fn idle(daemons: usize) -> Result<()> {
     let rig = Rig::new(daemons, IN_PROCESS, Duration::ZERO).await?;
@@ -54,6 +51,31 @@ pub async fn cpu() -> Result<()> {
         let used = machine::cpu(server.pid)? - before.0;
         let ticks = server.ticks("succeeded").await? - before.1;
         row(format!("CPU per tick, {what}"), format!("{:.2?}", used / ticks as u32));
+    }
+    Ok(())
+}
+
+/// Needs strace.
+pub async fn syncs() -> Result<()> {
+    for (tool, what) in [(IN_PROCESS, "one at a time"), ("bash", "with a sandboxed shell call")] {
+        let rig = Rig::new(1, tool, Duration::ZERO).await?;
+        rig.configure("interval: off", "")?;
+        let server = rig.start().await?;
+        let file = rig.folder.path().join("syncs");
+        let mut strace = tokio::process::Command::new("strace");
+        strace.args(["-fqq", "-e", "trace=fsync,fdatasync", "-p", &server.pid.to_string(), "-o"]).arg(&file);
+        let mut strace = strace.spawn().context("strace cannot be run")?;
+        sleep(SECOND).await;
+        let ticks = 500;
+        for tick in 1..=ticks {
+            let trigger = server.http.post(format!("{}/agents/d0/daemon/trigger", server.url));
+            trigger.bearer_auth(crate::rig::TOKEN).send().await?.error_for_status()?;
+            server.until_succeeded(tick).await?;
+        }
+        server.kill().await?;
+        strace.wait().await?;
+        let syncs = std::fs::read_to_string(file)?.matches("sync(").count();
+        row(format!("syncs per tick, {what}"), format!("{:.2}", syncs as f64 / ticks as f64));
     }
     Ok(())
 }
@@ -152,26 +174,6 @@ pub async fn steady() -> Result<()> {
         );
         row(format!("steady ticking, minute {minutes}"), figure);
     }
-    Ok(())
-}
-
-/// Three servers on an empty PostgreSQL database, with more slots than they can run.
-pub async fn shared(url: &str) -> Result<()> {
-    let rig = Rig::new(600, IN_PROCESS, Duration::ZERO).await?;
-    rig.configure("interval: 2s", &format!("store: '{url}'"))?;
-    let servers = [rig.start().await?, rig.start().await?, rig.start().await?];
-    let total = async || {
-        Ok::<usize, anyhow::Error>(
-            futures_util::future::try_join_all(servers.iter().map(|server| server.ticks("succeeded")))
-                .await?
-                .iter()
-                .sum(),
-        )
-    };
-    sleep(SECOND * 15).await;
-    let before = total().await?;
-    sleep(SECOND * 15).await;
-    row("ticks a second, three servers on one PostgreSQL", (total().await? - before) / 15);
     Ok(())
 }
 

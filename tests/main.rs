@@ -22,6 +22,7 @@ mod people;
 mod replay;
 mod reuse;
 mod sandbox;
+mod schema;
 mod second_month;
 mod secrets;
 mod sources;

@@ -14,7 +14,7 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-fn files(folder: &str, ending: &str) -> Vec<(PathBuf, String)> {
+pub fn files(folder: &str, ending: &str) -> Vec<(PathBuf, String)> {
     let paths = ignore::Walk::new(root().join(folder)).map(|entry| entry.unwrap().into_path());
     let wanted = paths.filter(|path| path.extension().is_some_and(|found| found == ending));
     wanted.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()

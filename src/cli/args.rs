@@ -138,6 +138,15 @@ pub enum Command {
     /// Fill an empty store from a backup
     #[command(after_help = "Example:\n  tickd restore monday.jsonl")]
     Restore { file: PathBuf },
+    /// Shrink the store's file; the server must be stopped
+    #[command(after_help = "Example:\n  tickd compact")]
+    Compact,
+    /// Print the JSON Schema of an agent's file, or of tickd.yaml
+    #[command(after_help = "Example:\n  tickd schema settings > .schemas/settings.json")]
+    Schema {
+        #[arg(default_value = "agent")]
+        of: super::schema::Of,
+    },
     /// Take over supyagent's keys and memory, and turn on its powers, cloud tools and goals
     #[command(after_help = "Examples:\n  tickd import supyagent --dry-run\n  tickd import supyagent")]
     Import {
@@ -159,6 +168,9 @@ pub enum Command {
     /// Print shell completions
     #[command(after_help = "Example:\n  tickd completions bash > ~/.local/share/bash-completion/completions/tickd")]
     Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    #[command(after_help = "Example:\n  tickd man ~/.local/share/man/man1")]
+    Man { folder: PathBuf },
 }
 
 #[derive(Clone, clap::ValueEnum)]

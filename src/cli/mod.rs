@@ -31,6 +31,7 @@ mod people;
 mod rehearsal;
 mod render;
 mod replay;
+mod schema;
 mod send;
 mod serve;
 mod setup;
@@ -90,6 +91,16 @@ async fn run(global: &Global, command: Command) -> Exit {
         Command::Replay { session, running } => replay::replay(global, &session, &running).await,
         Command::Eval(asked) => eval::eval(global, asked).await,
         Command::Restore { file } => transfer::restore(global, &file).await,
+        Command::Compact => transfer::compact(global).await,
+        Command::Schema { of } => {
+            say!("{}", of.json()?);
+            Ok(true)
+        }
+        Command::Man { folder } => {
+            std::fs::create_dir_all(&folder)?;
+            clap_mangen::generate_to(Cli::command(), folder)?;
+            Ok(true)
+        }
         Command::Import { from: args::Origin::Supyagent, dry_run } => import::supyagent(global, dry_run).await,
         Command::Open => setup::open(global).await,
         Command::Service { user } => setup::service(global, user),

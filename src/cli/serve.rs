@@ -171,7 +171,7 @@ pub async fn daemon(
 
 pub async fn demo(global: &Global, port: u16, running: &Running) -> Exit {
     let folder = tempfile::Builder::new().prefix("tickd-demo-").tempdir()?;
-    setup::write(folder.path(), &tickd_config::examples::files("demo"))?;
+    setup::write_demo(folder.path())?;
     let global = Global { dir: folder.path().into(), state: None, ..global.clone() };
     let mut invocation = Invocation::new(&global, running)?;
     // The demo stays out of any real store or inbox that the environment names.

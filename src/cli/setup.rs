@@ -2,25 +2,43 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use tickd_config::Secrets;
 use tickd_config::examples::{self, ExampleFile};
 
 use super::output::done;
-use super::{Exit, Global, Invocation, Running};
+use super::{Exit, Global, Invocation, Running, schema};
 use crate::net;
 use crate::server::state_dir::Claim;
 
+/// A file to write, by its path in the workspace.
+struct NewFile {
+    path: PathBuf,
+    content: Vec<u8>,
+}
+
+impl From<ExampleFile> for NewFile {
+    fn from(file: ExampleFile) -> Self {
+        let modeline = schema::Of::file(file.path).map(schema::Of::modeline).unwrap_or_default();
+        Self { path: file.path.into(), content: [modeline.as_bytes(), file.content].concat() }
+    }
+}
+
+/// Empty if there is no such example.
+fn files_of(example: &str) -> Vec<NewFile> {
+    examples::files(example).into_iter().map(NewFile::from).collect()
+}
+
 /// Never over a file that is there. Returns the names that it wrote.
-pub fn write(root: &Path, files: &[ExampleFile]) -> Result<Vec<String>> {
+fn write(root: &Path, files: &[NewFile]) -> Result<Vec<String>> {
     let mut written = Vec::new();
-    for file in files.iter().filter(|file| !root.join(file.path).exists()) {
-        let path = root.join(file.path);
+    for file in files.iter().filter(|file| !root.join(&file.path).exists()) {
+        let path = root.join(&file.path);
         let create = || {
             fs::create_dir_all(path.parent().unwrap_or(root))
-                .and_then(|()| fs::File::create_new(&path)?.write_all(file.content))
+                .and_then(|()| fs::File::create_new(&path)?.write_all(&file.content))
         };
         create().with_context(|| format!("cannot write {}", path.display()))?;
         written.push(file.path.display().to_string());
@@ -28,8 +46,12 @@ pub fn write(root: &Path, files: &[ExampleFile]) -> Result<Vec<String>> {
     Ok(written)
 }
 
+pub fn write_demo(root: &Path) -> Result<()> {
+    write(root, &files_of("demo")).map(drop)
+}
+
 pub fn init(global: &Global, name: Option<&str>) -> Exit {
-    let mut files = examples::files(&name.unwrap_or("starter").to_lowercase());
+    let mut files = files_of(&name.unwrap_or("starter").to_lowercase());
     if files.is_empty() {
         let lines = String::from_iter(examples::ALL.map(|(name, what)| format!("\n  {name:18}{what}")));
         bail!("there is no example `{}`; choose one of these:{lines}", name.unwrap_or_default());
@@ -41,11 +63,14 @@ pub fn init(global: &Global, name: Option<&str>) -> Exit {
     if has_agents && name.is_none() {
         files.retain(|file| !file.path.starts_with("agents"));
     }
-    let differs = |file: &&ExampleFile| {
-        name.is_some() && fs::read(global.dir.join(file.path)).is_ok_and(|own| own != file.content)
+    let differs = |file: &&NewFile| {
+        name.is_some() && fs::read(global.dir.join(&file.path)).is_ok_and(|own| own != file.content)
     };
     let kept = Vec::from_iter(files.iter().filter(differs).map(|file| file.path.display().to_string()));
-    files.push(ExampleFile { path: ".gitignore".as_ref(), content: b".env\n" });
+    files.push(NewFile { path: ".gitignore".into(), content: ".env\n".into() });
+    for of in schema::Of::ALL {
+        files.push(NewFile { path: of.path().into(), content: of.json()?.into() });
+    }
     let written = write(&global.dir, &files)?;
     let next = match name {
         Some(_) => "do what the first lines of tickd.yaml say",

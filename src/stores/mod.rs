@@ -1,15 +1,15 @@
 //! The two stores, the backup format that moves data between them, and the way from an older format.
 
 pub mod backup;
+mod batch;
 mod embedded;
 mod migrate;
-mod packing;
 mod postgres;
 mod writer;
 
 use std::{path::PathBuf, sync::Arc};
 
-pub use embedded::Embedded;
+pub use embedded::{Embedded, compact};
 pub use migrate::migrate;
 pub use postgres::Postgres;
 use tickd_actors::{ports::store::Store, records::FORMAT};

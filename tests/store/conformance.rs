@@ -94,10 +94,58 @@ async fn conforms(store: &dyn Store) {
     assert_eq!(ids, ["a0", "big/0", "big/1", "big/2", "big/3", "t"]);
 }
 
+fn random_commit(random: &mut fastrand::Rng) -> Commit {
+    let id = |random: &mut fastrand::Rng| format!("r/{}/{}", random.u8(..2), random.u8(..3));
+    let condition = |random: &mut fastrand::Rng| match random.u8(..3) {
+        0 => Condition::AtMost(id(random), Counters([random.i64(-1..4), i64::MAX, 0])),
+        _ => Condition::Version(KIND, id(random), random.bool().then(|| random.u64(..2))),
+    };
+    let change = |random: &mut fastrand::Rng| {
+        let id = id(random);
+        let index = format!("i/{}/{id}", random.u8(..2));
+        match random.u8(..12) {
+            0 => Change::DeleteUnder(if random.bool() { KIND } else { Kind::Counters }, id[..4].into()),
+            1 | 2 => Change::Delete(KIND, id),
+            3 => Change::Delete(Kind::Counters, id),
+            4 => Change::Put(Kind::Counters, Counters([1, 1, 0]).row(&id)),
+            5..8 => Change::Add(id, Counters([random.i64(-1..3), -1, 0])),
+            _ => put(&id, random.u64(..2), &[&index], &random.u32(..).to_string()),
+        }
+    };
+    let fence = (0..random.u8(..3)).map(|_| condition(random)).collect();
+    Commit { fence, changes: (0..random.u8(1..4)).map(|_| change(random)).collect(), hints: Vec::new() }
+}
+
+async fn random_records(store: &dyn Store) -> Vec<(String, serde_json::Value)> {
+    let mut all = Vec::new();
+    for (kind, scan) in [(KIND, Scan::ids("r/", 9)), (KIND, Scan::index("i/", 99)), (Kind::Counters, Scan::ids("r/", 9))] {
+        let page = store.scan(kind, &scan).await.unwrap();
+        all.extend(page.into_iter().map(|(key, value)| (key, value.parse().unwrap())));
+    }
+    all
+}
+
+/// The simulated store takes one commit at a time, and has no batches.
+async fn batches_do_what_their_commits_would_one_by_one(store: &dyn Store) {
+    let one_by_one = Disk::default().connect();
+    let mut random = fastrand::Rng::with_seed(1);
+    for round in 0..150 {
+        let commits = Vec::from_iter((0..20).map(|_| Arc::new(random_commit(&mut random))));
+        let answers = join_all(commits.iter().map(|commit| store.commit(commit.clone()))).await;
+        for (commit, answer) in commits.into_iter().zip(answers) {
+            // Of several conditions that fail, any may be named.
+            assert_eq!(one_by_one.commit(commit.clone()).await.is_ok(), answer.is_ok(), "round {round}: {commit:?}");
+        }
+        assert_eq!(random_records(store).await, random_records(&*one_by_one).await, "round {round}");
+    }
+}
+
 #[tokio::test]
 async fn the_embedded_store_conforms() {
     let folder = tempfile::tempdir().unwrap();
-    conforms(&Embedded::open(&folder.path().join("store")).unwrap()).await;
+    let store = Embedded::open(&folder.path().join("store")).unwrap();
+    conforms(&store).await;
+    batches_do_what_their_commits_would_one_by_one(&store).await;
 }
 
 #[tokio::test]
@@ -109,5 +157,7 @@ async fn the_simulated_store_conforms() {
 #[ignore = "needs PostgreSQL's programs"]
 async fn postgres_conforms() {
     let server = postgres::Postgres::start();
-    conforms(&Postgres::open(&server.url()).await.unwrap()).await;
+    let store = Postgres::open(&server.url()).await.unwrap();
+    conforms(&store).await;
+    batches_do_what_their_commits_would_one_by_one(&store).await;
 }

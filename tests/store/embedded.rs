@@ -5,6 +5,11 @@ use std::{fs, path::Path};
 use reqwest::Method;
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 use serde_json::json;
+use tickd::stores::Embedded;
+use tickd_actors::{
+    ports::store::{Change, Commit, Store},
+    records::{Kind, Row},
+};
 
 use crate::support::{
     Server, Site, assert_has,
@@ -172,4 +177,27 @@ async fn a_tick_cut_off_by_a_forced_shutdown_resumes_without_its_command() {
         );
         assert_has(&mock.model_requests()[1].text, "its effect is unknown");
     }
+}
+
+#[tokio::test]
+async fn compact_gives_space_back_and_keeps_every_record_also_after_a_kill() {
+    let mock = noting().await;
+    let (site, server) = used(&mock).await;
+    server.stop().await;
+    let store = Embedded::open(&site.root.join(DATABASE)).unwrap();
+    let large = |n| Row { id: format!("large/{n}"), version: 0, indexes: Vec::new(), value: "0".repeat(900_000) };
+    let puts = (0..20).map(|n| Change::Put(Kind::Note, large(n))).collect();
+    for changes in [puts, vec![Change::DeleteUnder(Kind::Note, "large/".into())]] {
+        store.commit(Commit { changes, ..Commit::default() }.into()).await.unwrap();
+    }
+    drop(store);
+    let server = site.start().await;
+    server.post("/agents/a/inbox", json!({"summary": "only in the log"})).await;
+    let lines = backup(&site, "before.jsonl").await;
+    assert_has(site.run(&["compact"]).await.err, "stop it first");
+    server.kill().await;
+    let sizes: serde_json::Value = serde_json::from_str(&site.ok(&["compact", "--json"]).await).unwrap();
+    let size = site.root.join(DATABASE).metadata().unwrap().len();
+    assert!(sizes["bytesAfter"] == size && size < sizes["bytesBefore"].as_u64().unwrap() / 4, "{sizes}");
+    assert_eq!(backup(&site, "after.jsonl").await, lines);
 }

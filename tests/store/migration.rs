@@ -171,11 +171,11 @@ async fn a_postgres_database_is_upgraded_only_when_its_older_servers_are_gone_an
     assert_has(refused.err, "an older tickd is using it (old:1)");
     assert_eq!(contents(&site).await, OLD_BACKUP);
 
-    old.batch_execute("CREATE FUNCTION tickd_apply(jsonb, text) RETURNS int LANGUAGE sql AS 'SELECT 1'").await.unwrap();
+    old.batch_execute("CREATE TABLE tickd_conversations ()").await.unwrap();
     old.batch_execute("DELETE FROM tickd_servers").await.unwrap();
     assert_has(site.run(&["start", "--port", "0"]).await.err, "cannot be upgraded");
     assert!(saved_backups(&site).is_empty());
-    old.batch_execute("DROP FUNCTION tickd_apply").await.unwrap();
+    old.batch_execute("DROP TABLE tickd_conversations").await.unwrap();
 
     old_commit(&old, lease()).await.unwrap();
     // Its lease is still there, as after a kill, and has to run out first.

@@ -5,4 +5,6 @@ mod damage;
 pub mod embedded;
 mod migration;
 mod postgres;
+#[cfg(target_os = "linux")]
+mod power;
 mod soak;

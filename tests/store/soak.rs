@@ -1,15 +1,14 @@
-//! kill -9 at random moments, under load. `TICKD_SOAK_KILLS=1000` makes it a long one.
+//! kill -9 and power cuts at random moments, under load. `TICKD_SOAK_KILLS=1000` makes them long ones.
 
 use std::{sync::Arc, time::Duration};
 
 use tickd::stores::Embedded;
 
-use crate::support::{load::Load, until};
+use crate::support::{Site, load::Load, until};
 
-#[tokio::test(flavor = "multi_thread")]
-async fn killing_the_server_again_and_again_breaks_no_promise() {
+async fn soak(mut load: Load, mut after_a_kill: impl FnMut(&Site, &mut fastrand::Rng)) {
     let kills: u32 = std::env::var("TICKD_SOAK_KILLS").map_or(20, |count| count.parse().unwrap());
-    let (mut load, mut random) = (Load::new(6).await, fastrand::Rng::with_seed(kills.into()));
+    let mut random = fastrand::Rng::with_seed(kills.into());
     for _ in 0..kills {
         let server = load.site.start().await;
         // The time is the moment of the kill, not a wait for anything.
@@ -21,13 +20,28 @@ async fn killing_the_server_again_and_again_breaks_no_promise() {
         })
         .await;
         server.kill().await;
+        after_a_kill(&load.site, &mut random);
     }
     let server = load.site.start().await;
     until("a command has run", async || (!load.site.read("effects").is_empty()).then_some(())).await;
     load.wait_for_the_sources(&server).await;
     server.stop().await;
-    println!(
-        "{kills} kills: {}",
-        load.audit(Arc::new(Embedded::open(&load.site.root.join(".tickd/tickd.redb")).unwrap())).await
-    );
+    let store = Embedded::open(&load.site.root.join(".tickd/tickd.redb")).unwrap();
+    println!("{kills} kills: {}", load.audit(Arc::new(store)).await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn killing_the_server_again_and_again_breaks_no_promise() {
+    soak(Load::new(6).await, |_, _| {}).await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test(flavor = "multi_thread")]
+async fn cutting_the_power_again_and_again_breaks_no_promise() {
+    let mut load = Load::new(6).await;
+    super::power::watch_syncs(&mut load.site);
+    let mut lost = 0;
+    soak(load, |site, random| lost += super::power::cut(site, random)).await;
+    println!("{lost} sectors lost");
+    assert!(lost > 0);
 }

@@ -91,10 +91,12 @@ impl Hands for Live<'_> {
 
 impl Run<'_> {
     async fn call_outside(&mut self, tool: &dyn Tool, arguments: &Value) -> Result<(), Interrupt> {
-        self.take_any_permit().await;
+        self.take_any_permit().await?;
         let is_marked = tool.spec().effect == Effect::External;
         if is_marked {
             self.append(Entry::Began(Stage::Tool)).await?;
+        } else {
+            self.keep().await?;
         }
         self.assignment.context.time_for_a_call = checks::time_for_a_call(self.time_left());
         let call = tool.call(&self.assignment.context, arguments);
@@ -112,6 +114,9 @@ impl Run<'_> {
     }
 
     async fn call_in_store(&mut self, tool: &Listed, arguments: &Value) -> Result<(), Interrupt> {
+        if tool.acts_at_once {
+            self.keep().await?;
+        }
         let mut tx = Tx::default();
         let result = tool.call(self, arguments, &mut tx).await?;
         self.try_answer(result, tx).await.map(drop)
@@ -139,6 +144,9 @@ impl Run<'_> {
             tracing::warn!("denied: {}", text::line(denial, 2000));
         }
         self.expose(result.exposure.take())?;
+        if with.is_blank() {
+            return self.hold(Entry::Result(result), with).map(|()| true);
+        }
         self.try_append(Entry::Result(result), with).await
     }
 }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::Supervisor;
 use super::run::Run;
 use crate::ledger::Tx;
-use crate::ports::{Interrupt, TickExit, Waiting};
+use crate::ports::{Interrupt, TickExit};
 use crate::records::{Approval, Entry, IncidentKey, Mode, Question, Session, Trigger};
 use crate::rules::incidents::NewIncident;
 use crate::rules::phase::Move;
@@ -100,7 +100,7 @@ impl Run<'_> {
             let left = undecided.map(|approval| elapsed(self.ledger().now(), approval.expires_at)).unwrap_or_default();
             if !left.is_zero() {
                 let changed = self.needs().stopping.run_until_cancelled(watch.changed(left.min(LOOK_EVERY))).await;
-                changed.ok_or(Interrupt::Exit(TickExit::Suspended(Waiting::ForPerson)))?;
+                changed.ok_or(Interrupt::Exit(TickExit::Suspended))?;
             } else if self.record_decision(id, approval).await? {
                 self.assignment.stopwatch.run_from(Duration::ZERO);
                 supervisor.report(self.assignment.fence, Move::Work);

@@ -66,12 +66,19 @@ pub struct Caller {
     pub spent: Usage,
 }
 
+/// What is known only at a tick's first launch.
+#[derive(Clone, Copy, Default)]
+pub struct Start {
+    /// When its slot was to fire.
+    pub due_at: Option<Timestamp>,
+    pub has_no_journal: bool,
+}
+
 #[derive(Clone)]
 pub struct Assignment {
     pub(super) needs: Arc<Needs>,
     pub session: Session,
-    /// When its slot was to fire, if this is its first launch.
-    pub due_at: Option<Timestamp>,
+    pub start: Start,
     pub(super) context: CallContext,
     pub(super) fence: Fence,
     pub(super) last_success: Option<Uuid>,
@@ -97,7 +104,7 @@ impl Assignment {
         Box::new(Self {
             needs: needs.clone(),
             session: session.clone(),
-            due_at: None,
+            start: Start::default(),
             context,
             fence: Fence { session: session.id, attempt: session.attempt },
             last_success: live.and_then(|daemon| daemon.last_success),

@@ -1,4 +1,4 @@
-//! Taking a session from its first permit to its end, within its time.
+//! Taking a session to its end, within its time.
 
 use std::time::Duration;
 
@@ -8,74 +8,72 @@ use super::act::Live;
 use super::journal::Stored;
 use super::run::Run;
 use super::{Assignment, Supervisor};
-use crate::messages::admission::provider_of;
+use crate::ledger::Remains;
 use crate::messages::permit::Permit;
-use crate::ports::{Interrupt, TickExit, Waiting};
-use crate::records::{Entry, Outcome, Phase, Reason};
-use crate::rules::fairness::Urgency;
-use crate::rules::phase::Move;
+use crate::ports::{Interrupt, TickExit};
+use crate::records::{Entry, Outcome, Reason};
 use crate::rules::{guest, journal};
 use crate::util::time::elapsed;
 
-/// A wait for a permit that is longer than this shows as `queued`.
-const NOTICEABLE: Duration = Duration::from_millis(200);
-
-/// Runs a session from wherever its journal stands.
-pub async fn carry_out(assignment: Box<Assignment>, supervisor: &dyn Supervisor) -> Result<Outcome, Interrupt> {
-    let permit = first_permit(&assignment, supervisor).await?;
-    // Most of its memory is taken only now, so that a long queue stays small.
-    Box::pin(work_in_time(*assignment, supervisor, permit)).await
+pub struct Ending {
+    pub exit: TickExit,
+    /// For the commit that closes the session. Without them, the store has the whole journal.
+    pub remains: Option<Remains>,
 }
 
-async fn first_permit(assignment: &Assignment, supervisor: &dyn Supervisor) -> Result<Permit, Interrupt> {
-    let needs = &assignment.needs;
-    let agent = &assignment.context.agent;
-    let is_delegate = !assignment.callers.is_empty();
-    let is_resumed = assignment.session.crashes + assignment.session.retries > 0;
-    let urgency = if is_delegate || is_resumed { Urgency::UnderWay } else { Urgency::New };
-    let mut granted = std::pin::pin!(needs.admission.acquire(provider_of(agent), &agent.name, urgency));
-    if is_delegate {
-        assignment.stopwatch.pause();
-        return Ok(granted.await);
+/// Runs a session from wherever its journal stands. An error is a crash.
+pub async fn carry_out(
+    assignment: Assignment,
+    supervisor: &dyn Supervisor,
+    permit: Option<Permit>,
+) -> Result<Ending, String> {
+    match work_in_time(assignment, supervisor, permit).await {
+        Ok(ending) => Ok(ending),
+        Err(Interrupt::Exit(exit)) => Ok(Ending { exit, remains: None }),
+        Err(Interrupt::Crash(why)) => Err(why),
     }
-    if let Ok(permit) = tokio::time::timeout(NOTICEABLE, &mut granted).await {
-        return Ok(permit);
-    }
-    supervisor.report(assignment.fence, Move::WaitForPermit);
-    let permit = needs.stopping.run_until_cancelled(granted).await;
-    let permit = permit.ok_or(Interrupt::Exit(TickExit::Suspended(Waiting::ForPermit)))?;
-    if assignment.session.phase == Phase::Running {
-        supervisor.report(assignment.fence, Move::Work);
-    }
-    Ok(permit)
 }
 
 async fn work_in_time(
     assignment: Assignment,
     supervisor: &dyn Supervisor,
-    permit: Permit,
-) -> Result<Outcome, Interrupt> {
+    permit: Option<Permit>,
+) -> Result<Ending, Interrupt> {
     let needs = assignment.needs.clone();
     let stopwatch = assignment.stopwatch.clone();
-    if let Some(due_at) = assignment.due_at {
+    if let Some(due_at) = assignment.start.due_at {
         needs.metrics.lateness.observe(elapsed(due_at, needs.ledger.now()).as_secs_f64());
     }
-    let steps = needs.ledger.journal(assignment.session.id).await?;
+    let steps =
+        if assignment.start.has_no_journal { Vec::new() } else { needs.ledger.journal(assignment.session.id).await? };
     stopwatch.run_from(Duration::from_millis(steps.last().map_or(0, |step| step.elapsed_ms)));
     tracing::debug!("started ({})", assignment.session.trigger);
     let journal = Stored { ledger: &needs.ledger, fence: assignment.fence };
     let mut run = Run::new(assignment, &journal, steps);
-    run.permit = Some(permit);
+    run.permit = permit;
+    run.take_any_permit().await?;
     let limit = run.profile.limits.max_duration;
     let deadline = run.assignment.began_at + limit;
-    tokio::select! {
+    let worked = tokio::select! {
         biased;
-        outcome = run.work_and_publish(supervisor) => outcome,
+        worked = run.work_and_publish(supervisor) => worked,
         () = stopwatch.reaches(deadline) => {
             let error = format!("it was not done after {}; see `limits.max_duration`", duration::show(limit));
-            Ok(Outcome::ended(Reason::MaxDuration, error))
+            // A commit may be on its way, so only the store knows how far the journal got.
+            return Err(Interrupt::Exit(TickExit::Ended(Outcome::ended(Reason::MaxDuration, error))));
         }
-    }
+    };
+    let is_delegate = !run.assignment.callers.is_empty();
+    let exit = match worked {
+        Ok(outcome) if !is_delegate => {
+            return Ok(Ending { exit: TickExit::Ended(outcome), remains: Some(run.into_remains()) });
+        }
+        Ok(outcome) => TickExit::Ended(outcome),
+        Err(Interrupt::Exit(exit)) => exit,
+        Err(crash) => return Err(crash),
+    };
+    run.keep().await?;
+    Ok(Ending { exit, remains: None })
 }
 
 impl Run<'_> {

@@ -72,7 +72,7 @@ impl Run<'_> {
             self.append(Entry::Checked(check.clone())).await?;
             return Ok(check);
         }
-        self.take_any_permit().await;
+        self.take_any_permit().await?;
         self.open_workdir().await?;
         self.append(Entry::Began(stage)).await?;
         let timeout = match stage {

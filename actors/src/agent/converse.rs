@@ -56,6 +56,7 @@ impl Run<'_> {
             match next(&self.steps, terms) {
                 Next::Think if edition != self.needs().toolbox.edition() => {
                     edition = self.needs().toolbox.edition();
+                    self.keep().await?;
                     // A server that has gone away since costs the model only the calls that it makes to it.
                     tools = offered(self).await.unwrap_or(tools);
                 }

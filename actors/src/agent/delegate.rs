@@ -11,7 +11,7 @@ use super::assignment::Caller;
 use super::offer::refused_call;
 use super::run::Run;
 use super::tools::delegate::Delegate;
-use super::{Assignment, Supervisor};
+use super::{Assignment, Start, Supervisor};
 use crate::ledger::Tx;
 use crate::ports::{Definition, Interrupt, TickExit};
 use crate::records::{CallEffect, Entry, Mode, Outcome, Phase, Reason, Session, Step, ToolResult, Trigger};
@@ -103,7 +103,7 @@ impl Run<'_> {
 
     fn assignment_for(&self, other: &Arc<Agent>, session: &Session, began_at: Duration) -> Box<Assignment> {
         let mut assignment =
-            Box::new(Assignment { session: session.clone(), due_at: None, began_at, ..self.assignment.clone() });
+            Box::new(Assignment { session: session.clone(), start: Start::default(), began_at, ..self.assignment.clone() });
         let shared = self.assignment.context.secrets().filter(|_| self.agent.share_credentials);
         assignment.callers.push(Caller {
             agent: self.agent.clone(),

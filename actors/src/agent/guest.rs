@@ -66,7 +66,7 @@ impl Run<'_> {
         let earlier = guest::earlier_session(&self.steps)?.map(String::from);
         if let Some(CallState::Asked { approval }) = Position::of(&self.steps).call_state() {
             self.await_decision(*approval, supervisor).await?;
-            self.take_any_permit().await;
+            self.take_any_permit().await?;
         }
         self.open_accounts(&mut Tx::default()).await?;
         let host = self.needs().host.clone();
@@ -333,7 +333,7 @@ impl Hosting<'_, '_> {
         }
         if let Some(CallState::Asked { approval }) = Position::of(&self.run.steps).call_state() {
             self.run.await_decision(*approval, self.supervisor).await?;
-            self.run.take_any_permit().await;
+            self.run.take_any_permit().await?;
         }
         Ok(guest::unheard(&self.run.steps).and_then(|word| word.refusal).map(String::from))
     }

@@ -25,6 +25,6 @@ pub mod tools;
 mod topic;
 mod workdir;
 
-pub use assignment::{Assignment, Needs, Supervisor, TextInFlight, profile};
-pub use carry_out::carry_out;
+pub use assignment::{Assignment, Needs, Start, Supervisor, TextInFlight, profile};
+pub use carry_out::{Ending, carry_out};
 pub use model_call::call_model;

@@ -7,7 +7,7 @@ use tickd_config::{Agent, Permissions, Profile};
 
 use super::{Assignment, Needs, journal::Journal, profile};
 use crate::{
-    ledger::{Ledger, Tx, Written},
+    ledger::{Ledger, Remains, Tx, Written},
     messages::{admission::provider_of, permit::Permit},
     ports::{Interrupt, TickExit},
     records::{Entry, Exposure, Origin, Step},
@@ -23,6 +23,10 @@ pub(super) struct Run<'a> {
     journal: &'a dyn Journal,
     /// How many of the steps the journal has.
     kept: usize,
+    /// How many of them it must have in the end. See [`Self::hold`].
+    due: usize,
+    /// What goes with the steps that are held.
+    pub held: Tx,
     pub permit: Option<Permit>,
     /// By their ids, so that no PDF is read for each call anew.
     pub attached_texts: Watched<BTreeMap<String, Result<String, String>>>,
@@ -38,6 +42,8 @@ impl<'a> Run<'a> {
             agent,
             profile,
             kept: steps.len(),
+            due: steps.len(),
+            held: Tx::default(),
             steps,
             journal,
             permit: None,
@@ -69,20 +75,52 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    /// Adds a step that shares the next commit, or the one that closes the session. `with` must have no fence.
+    ///
+    /// A crash before then loses the step, so [`Self::keep`] comes before any wait that can be long.
+    pub fn hold(&mut self, entry: Entry, with: Tx) -> Result<(), Interrupt> {
+        self.push(entry)?;
+        self.due = self.steps.len();
+        self.held.append(with);
+        Ok(())
+    }
+
+    /// Commits the steps that are held, if there are any.
+    pub async fn keep(&mut self) -> Result<(), Interrupt> {
+        if self.due > self.kept {
+            self.commit(self.due, Tx::default()).await?;
+        }
+        Ok(())
+    }
+
     /// Commits a step together with `with`. False, and no step, if a record in `with` has changed meanwhile.
     pub async fn try_append(&mut self, entry: Entry, with: Tx) -> Result<bool, Interrupt> {
         self.push(entry)?;
-        match self.journal.append(&self.steps[self.kept..], with).await? {
+        let is_kept = self.commit(self.steps.len(), with).await?;
+        if !is_kept {
+            self.steps.pop();
+        }
+        Ok(is_kept)
+    }
+
+    async fn commit(&mut self, until: usize, with: Tx) -> Result<bool, Interrupt> {
+        let mut records = self.held.clone();
+        records.append(with);
+        match self.journal.append(&self.steps[self.kept..until], records).await? {
             Written::Done => {
-                self.kept = self.steps.len();
+                self.kept = until;
+                self.due = until;
+                self.held = Tx::default();
                 Ok(true)
             }
-            Written::Contested => {
-                self.steps.pop();
-                Ok(false)
-            }
+            Written::Contested => Ok(false),
             Written::Deposed => Err(Interrupt::Exit(TickExit::Fenced)),
         }
+    }
+
+    pub fn into_remains(mut self) -> Remains {
+        self.steps.truncate(self.due);
+        Remains { steps: self.steps, stored: self.kept, with: self.held }
     }
 
     /// Commits records that are no step, under the journal's fence.
@@ -123,20 +161,23 @@ impl<'a> Run<'a> {
     }
 
     /// Holds a permit with this provider, waiting for one if need be.
-    pub async fn take_permit(&mut self, provider: &str) {
+    pub async fn take_permit(&mut self, provider: &str) -> Result<(), Interrupt> {
         if self.permit.as_ref().is_none_or(|permit| permit.provider != provider) {
             self.permit = None;
+            self.keep().await?;
             self.assignment.stopwatch.pause();
             self.permit = Some(self.needs().admission.acquire(provider, &self.agent.name, Urgency::UnderWay).await);
             self.assignment.stopwatch.run_from(Duration::ZERO);
         }
+        Ok(())
     }
 
     /// Holds some permit, for work that calls no model.
-    pub async fn take_any_permit(&mut self) {
+    pub async fn take_any_permit(&mut self) -> Result<(), Interrupt> {
         if self.permit.is_none() {
-            self.take_permit(provider_of(&self.agent.clone())).await;
+            self.take_permit(provider_of(&self.agent.clone())).await?;
         }
+        Ok(())
     }
 
     /// For a wait on some other party. The permit is given back, unless the answer is there at once.

@@ -118,6 +118,7 @@ impl Run<'_> {
             let Some(wait) = wait.filter(|wait| *wait < self.time_left()) else { return Ok(Some(error)) };
             tracing::debug!("{}; trying again in {wait:.1?}", error.failure.error);
             self.permit = None;
+            self.keep().await?;
             tokio::time::sleep(wait).await;
         }
     }
@@ -125,7 +126,7 @@ impl Run<'_> {
     async fn attempt(&mut self, question: Question<'_>) -> Result<Attempt, Interrupt> {
         loop {
             // The permit comes first, because the provider may ask for a pause while this tick stands in line.
-            self.take_permit(&question.model.provider).await;
+            self.take_permit(&question.model.provider).await?;
             match self.needs().admission.gate(question.model).await {
                 Gate::Open => return self.call(question).await,
                 Gate::Closed(wait, failure) => {
@@ -133,6 +134,7 @@ impl Run<'_> {
                 }
                 Gate::Probing => {
                     self.permit = None;
+                    self.keep().await?;
                     tokio::time::sleep(ASK_AGAIN).await;
                 }
             }
@@ -162,7 +164,7 @@ impl Run<'_> {
         match (answer, question.ask) {
             (Ok(reply), Ask::Turn(_)) => {
                 let is_last = reply.calls.is_empty();
-                self.try_append(Entry::Reply(reply), tx).await?;
+                self.hold(Entry::Reply(reply), tx)?;
                 if is_last {
                     self.warn_of_budgets().await?;
                 }
@@ -218,7 +220,7 @@ impl Run<'_> {
     /// After a session's last call, because the next one may not come until tomorrow.
     pub(super) async fn warn_of_budgets(&self) -> Result<(), Interrupt> {
         let mut tx = Tx::default();
-        self.ledger().check_daily_budgets(&mut tx, &self.payers()).await?;
+        self.ledger().check_daily_budgets(&mut tx, &self.payers(), &self.held).await?;
         if !tx.is_empty() {
             // If it is not applied, another tick has just given the same warning.
             self.ledger().try_commit(tx).await?;
@@ -250,7 +252,7 @@ impl Run<'_> {
     /// Checks every budget that this session spends from. Warnings go into `tx`.
     pub(super) async fn open_accounts(&self, tx: &mut Tx) -> Result<Accounts, Interrupt> {
         self.check_tick_budgets()?;
-        match self.ledger().check_daily_budgets(tx, &self.payers()).await? {
+        match self.ledger().check_daily_budgets(tx, &self.payers(), &self.held).await? {
             DailyBudgets::Open(accounts) => Ok(accounts),
             DailyBudgets::Spent(failure) => Err(failure.into()),
         }

@@ -35,6 +35,7 @@ impl Run<'_> {
         if !self.has_cloned() || self.has_published() {
             return Ok(());
         }
+        self.keep().await?;
         self.open_workdir().await?;
         let published = self.needs().host.publish(&self.assignment.context).await;
         let lost = |why: String| self.failure(Reason::Unpublished, "its commits are still in its clone", &why);

@@ -135,7 +135,7 @@ impl Ledger {
             if open.is_empty() {
                 continue;
             }
-            let level = self.budget_level(owner, &budget).await?;
+            let level = self.budget_level(owner, &budget, tx).await?;
             for incident in open.iter().filter(|incident| !raised.contains(&incident.key)) {
                 if incident.key == IncidentKey::DeadEvent && self.inbox_load(owner).await?.dead > 0 {
                     continue;

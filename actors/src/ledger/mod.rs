@@ -37,6 +37,6 @@ pub use incidents::{AlertFilter, ListedAlert};
 pub use metrics::Metrics;
 pub use notes::{MAX_NOTE_BYTES, NewNote};
 pub use paging::{Page, Paging};
-pub use sessions::{Fence, SessionFilter};
+pub use sessions::{Fence, Remains, SessionFilter};
 pub use spend::{Accounts, DailyBudgets};
 pub use tx::Tx;

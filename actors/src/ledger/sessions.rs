@@ -36,7 +36,27 @@ pub struct Fence {
     pub attempt: u64,
 }
 
+/// The journal of a run that has ended. Its last steps are stored by the commit that closes the session.
+#[derive(Clone, Debug)]
+pub struct Remains {
+    pub(crate) steps: Vec<Step>,
+    /// How many of them the store has.
+    pub(crate) stored: usize,
+    /// What goes with the others.
+    pub(crate) with: Tx,
+}
+
 impl Tx {
+    /// Holds only if the journal ends just before them.
+    fn add_steps(&mut self, steps: &[Step]) {
+        if let Some((first, rest)) = steps.split_first() {
+            self.insert(first);
+            for step in rest {
+                self.put(step);
+            }
+        }
+    }
+
     /// Holds only if nobody has added to this journal since it was read.
     pub(crate) fn journal_unchanged(&mut self, session: Uuid, steps: &[Step]) -> &mut Self {
         self.expect::<Step>(keys::step(session, steps.len()), None)
@@ -94,6 +114,19 @@ impl Ledger {
         Ok(steps.into_iter().map(|step| step.masked(&workspace.mask)).collect())
     }
 
+    /// The masked journal as it is once `tx` has been committed.
+    pub(crate) fn store_remains(&self, tx: &mut Tx, remains: &Remains) -> Vec<Step> {
+        tx.add_steps(&remains.steps[remains.stored..]);
+        tx.append(remains.with.clone());
+        let workspace = self.workspace();
+        remains.steps.iter().map(|step| step.clone().masked(&workspace.mask)).collect()
+    }
+
+    /// Whether the stored journal still ends where these go on.
+    pub(crate) async fn can_store(&self, session: Uuid, remains: &Remains) -> Result<bool, StoreError> {
+        Ok(self.last_step(session).await?.map_or(0, |step| step.index + 1) == remains.stored)
+    }
+
     pub(crate) async fn last_step(&self, session: Uuid) -> Result<Option<Step>, StoreError> {
         Ok(self.list(Scan::ids(keys::steps_of(session), 1).reversed()).await?.pop())
     }
@@ -102,12 +135,7 @@ impl Ledger {
     pub(crate) async fn append_steps(&self, fence: Fence, steps: &[Step], with: Tx) -> Result<Written, StoreError> {
         let mut own = Tx::default();
         own.expect::<Session>(fence.session, Some(fence.attempt));
-        if let Some((first, rest)) = steps.split_first() {
-            own.insert(first);
-            for step in rest {
-                own.put(step);
-            }
-        }
+        own.add_steps(steps);
         self.commit_as_writer(own, with).await
     }
 

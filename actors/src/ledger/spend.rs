@@ -72,24 +72,28 @@ impl Ledger {
         self.counters(&self.account_of(payer)).await
     }
 
-    pub(super) async fn budget_level(&self, payer: &str, budget: &Budget) -> Result<BudgetLevel, StoreError> {
+    /// As it is once `held` has been committed.
+    pub(super) async fn budget_level(&self, payer: &str, budget: &Budget, held: &Tx) -> Result<BudgetLevel, StoreError> {
         if *budget == Budget::default() {
             return Ok(BudgetLevel::Fine);
         }
-        let of_day = budget::daily(self.spent_today(payer).await?, budget);
+        let today = self.today();
+        let read = |day| async move {
+            let account = keys::on_day(keys::SPENDING, day) + payer;
+            Ok::<_, StoreError>(self.counters::<Counters>(&account).await? + held.added_to(&account))
+        };
+        let of_day = budget::daily(read(today).await?.into(), budget);
         if budget.usd_per_month.is_none() {
             return Ok(of_day);
         }
-        let today = self.today();
         let days = today.first_of_month().series(1.days()).take_while(|day| *day <= today);
-        let read = |day| async move { self.counters::<Counters>(&(keys::on_day(keys::SPENDING, day) + payer)).await };
         let of_days = futures_util::future::try_join_all(days.map(read)).await?;
         let of_month = budget::monthly(of_days.into_iter().fold(Counters::default(), Counters::add).into(), budget);
         Ok(of_month.worse(of_day))
     }
 
     /// Of these agents and of the workspace. Adds to `tx` a warning for each ceiling that is newly near.
-    pub(crate) async fn check_daily_budgets(&self, tx: &mut Tx, agents: &[&Agent]) -> Result<DailyBudgets, StoreError> {
+    pub(crate) async fn check_daily_budgets(&self, tx: &mut Tx, agents: &[&Agent], held: &Tx) -> Result<DailyBudgets, StoreError> {
         self.take_over_spending().await?;
         let mut payers: Vec<_> = agents.iter().map(|agent| (agent.name.as_str(), agent.budget)).collect();
         payers.push((WORKSPACE, self.workspace().settings.budget));
@@ -101,7 +105,7 @@ impl Ledger {
             }
             accounts.push(account);
             let who = if payer == WORKSPACE { "the workspace" } else { payer };
-            match self.budget_level(payer, &budget).await? {
+            match self.budget_level(payer, &budget, held).await? {
                 BudgetLevel::Fine => {}
                 BudgetLevel::Near(what) => {
                     if self.incident(payer, &IncidentKey::BudgetWarning).await?.is_none() {

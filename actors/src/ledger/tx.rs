@@ -74,11 +74,25 @@ impl Tx {
         }
     }
 
-    pub(super) fn append(&mut self, other: Self) {
+    pub(crate) fn append(&mut self, other: Self) {
         self.commit.fence.extend(other.commit.fence);
         self.commit.changes.extend(other.commit.changes);
         self.commit.hints.extend(other.commit.hints);
         self.log.extend(other.log);
+    }
+
+    /// What it adds to these counters.
+    pub(super) fn added_to(&self, counters: &str) -> Counters {
+        let amounts = self.commit.changes.iter().filter_map(|change| match change {
+            Change::Add(id, amount) if id == counters => Some(*amount),
+            _ => None,
+        });
+        amounts.fold(Counters::default(), |sum, amount| sum + amount)
+    }
+
+    /// It neither changes nor depends on anything.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.is_empty() && self.commit.fence.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {

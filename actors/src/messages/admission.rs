@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use tickd_config::{Agent, ModelRef};
+use tokio::sync::oneshot;
 
 use super::{
     addresses::Addresses,
@@ -24,18 +25,49 @@ pub fn provider_of(agent: &Agent) -> &str {
     agent.model().map_or("", |options| &options.primary.provider)
 }
 
+/// A place in the queue for permits.
+pub struct Place {
+    claim: Claim,
+    permit: oneshot::Receiver<Permit>,
+}
+
+impl Place {
+    /// If it has been granted already.
+    pub fn permit(&mut self) -> Option<Permit> {
+        self.permit.try_recv().ok()
+    }
+}
+
 #[derive(Clone)]
 pub struct Admission(pub Arc<Addresses>);
 
 impl Admission {
-    pub async fn acquire(&self, provider: &str, agent: &str, urgency: Urgency) -> Permit {
+    pub async fn join(&self, claim: Claim) -> Place {
         loop {
-            let claim = Claim { provider: provider.into(), agent: agent.into(), urgency };
-            if let Some(permit) = self.0.admission.ask(|reply| ToAdmission::Acquire(claim, reply)).await {
-                return permit;
+            let (grant, permit) = oneshot::channel();
+            let join = |joined| ToAdmission::Join { claim: claim.clone(), permit: grant, joined };
+            if self.0.admission.ask(join).await.is_some() {
+                return Place { claim, permit };
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
+    }
+
+    /// A queue is lost when admission restarts, and is then joined again.
+    pub async fn wait(&self, mut place: Place) -> Permit {
+        loop {
+            if !place.permit.is_terminated()
+                && let Ok(permit) = (&mut place.permit).await
+            {
+                return permit;
+            }
+            // Boxed, because thousands may wait.
+            place = Box::pin(self.join(place.claim)).await;
+        }
+    }
+
+    pub async fn acquire(&self, provider: &str, agent: &str, urgency: Urgency) -> Permit {
+        self.wait(self.join(Claim { provider: provider.into(), agent: agent.into(), urgency }).await).await
     }
 
     pub async fn gate(&self, model: &ModelRef) -> Gate {

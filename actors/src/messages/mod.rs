@@ -96,4 +96,6 @@ pub enum ToDaemon {
     /// A tick has begun or finished waiting.
     Moved(Fence, Move),
     Resume(Uuid),
+    /// For a session that has waited for it.
+    Admitted(Fence, Box<permit::Permit>),
 }

@@ -10,7 +10,8 @@ use crate::{
 };
 
 pub enum ToAdmission {
-    Acquire(Claim, oneshot::Sender<Permit>),
+    /// `joined` is answered once the permit has been sent, if one is free.
+    Join { claim: Claim, permit: oneshot::Sender<Permit>, joined: oneshot::Sender<()> },
     Release { provider: String },
     Gate(ModelRef, oneshot::Sender<Gate>),
     Report { model: ModelRef, agent: String, error: Option<ModelError> },

@@ -24,4 +24,4 @@ pub use source::{AgentSource, Batch, Intake, Item, Reject, Source, sources_of};
 pub use tool::{
     CallContext, Definition, Effect, Expected, Occasion, Outage, Tool, ToolOutput, ToolSpec, Toolbox, lenient,
 };
-pub use worker::{Interrupt, TickExit, Waiting, Workbench, Worker};
+pub use worker::{Interrupt, TickExit, Workbench, Worker};

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use crate::records::{Counters, FORMAT, Hint, Kind, RequestError, Row};
@@ -17,7 +18,7 @@ pub enum Condition {
     AtMost(String, Counters),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Change {
     Put(Kind, Row),
     Delete(Kind, String),

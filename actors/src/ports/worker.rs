@@ -32,16 +32,10 @@ pub enum TickExit {
         failure: Failure,
         retry_after: Option<Duration>,
     },
-    /// It was only waiting when the server began to stop, and goes on at the next start.
-    Suspended(Waiting),
+    /// It was waiting for a person when the server began to stop, and goes on at the next start.
+    Suspended,
     /// The session has another writer now.
     Fenced,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Waiting {
-    ForPermit,
-    ForPerson,
 }
 
 /// Why work stops short. A worker only passes it on.

@@ -95,7 +95,7 @@ pub trait Record: Serialize + DeserializeOwned + Send + Sync {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     pub id: String,
     pub version: u64,

@@ -11,6 +11,7 @@ pub enum Urgency {
     New,
 }
 
+#[derive(Clone)]
 pub struct Claim {
     pub provider: String,
     pub agent: String,

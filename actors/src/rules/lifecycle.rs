@@ -16,7 +16,7 @@ pub struct Circumstances {
     pub server_stops: bool,
     /// On a shared store, another server should have it.
     pub belongs_elsewhere: bool,
-    /// One of its sessions has an actor.
+    /// One of its sessions has an actor, or is about to.
     pub busy: bool,
 }
 

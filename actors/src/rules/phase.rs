@@ -13,7 +13,7 @@ use crate::records::{Failure, Outcome, Phase, Session};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Move {
-    /// A tick actor is about to be given the session, for the first time or again.
+    /// The session is about to be given to a tick, for the first time or again.
     Launch,
     /// Another incarnation of its daemon takes it over.
     TakeOver,

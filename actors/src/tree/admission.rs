@@ -40,9 +40,10 @@ impl Actor for AdmissionActor {
 
     async fn handle(&self, myself: ActorRef<ToAdmission>, message: ToAdmission, state: &mut AdmissionState) -> Handled {
         match message {
-            ToAdmission::Acquire(claim, reply) => {
-                state.queues.join(claim, reply);
+            ToAdmission::Join { claim, permit, joined } => {
+                state.queues.join(claim, permit);
                 state.grant(&myself);
+                let _ = joined.send(());
             }
             ToAdmission::Release { provider } => {
                 state.queues.release(&provider);

@@ -162,6 +162,8 @@ impl Definition for CancelSession {
 
 #[async_trait]
 impl StoreTool for CancelSession {
+    const ACTS_AT_ONCE: bool = true;
+
     async fn call(self, run: &Run<'_>, _: &mut Tx) -> Answered {
         let found = run.ledger().by_id::<Session>(&self.id).await?;
         let [session] = found.as_slice() else {

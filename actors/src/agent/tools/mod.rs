@@ -57,6 +57,9 @@ pub(super) fn is_fail(spec: &ToolSpec) -> bool {
 
 #[async_trait]
 trait StoreTool: Definition {
+    /// What it does is not committed with its result, so the call must be in the journal first.
+    const ACTS_AT_ONCE: bool = false;
+
     fn offer(_agent: &Agent, _has_events: bool) -> Offer {
         Offer::IfNamed
     }
@@ -75,6 +78,7 @@ type Answered = Result<ToolResult, ToolError>;
 pub(super) struct Listed {
     name: BuiltInTool,
     pub spec: ToolSpec,
+    pub acts_at_once: bool,
     pub offer: fn(&Agent, bool) -> Offer,
     vet: for<'a> fn(&'a Run<'a>, &'a Value) -> BoxFuture<'a, Result<Preview, ToolError>>,
     call: for<'a> fn(&'a Run<'a>, &'a Value, &'a mut Tx) -> BoxFuture<'a, Answered>,
@@ -85,6 +89,7 @@ impl Listed {
         Self {
             name: T::LISTED,
             spec: T::spec(),
+            acts_at_once: T::ACTS_AT_ONCE,
             offer: T::offer,
             vet: |run, arguments| Box::pin(async move { T::parse(arguments)?.vet(run).await }),
             call: |run, arguments, tx| Box::pin(async move { T::parse(arguments)?.call(run, tx).await }),

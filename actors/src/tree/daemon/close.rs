@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::{DaemonError, DaemonState, Draft};
 use crate::{
-    ledger::Tx,
+    ledger::{Remains, Tx},
     records::{
         Event, EventShelf, EventState, Extraction, IncidentKey, Mode, Notification, NotificationKind, Origin, Outcome,
         Session, Stage, Step,
@@ -29,15 +29,27 @@ struct Ended<'a> {
 }
 
 impl DaemonState {
-    /// The session's tick must be gone, and its processes too.
     pub(super) async fn close(&mut self, id: Uuid, outcome: Outcome) -> Result<(), DaemonError> {
+        self.close_with(id, outcome, None).await
+    }
+
+    /// The session's tick must be gone, and its processes too.
+    pub(super) async fn close_with(
+        &mut self,
+        id: Uuid,
+        outcome: Outcome,
+        mut remains: Option<&Remains>,
+    ) -> Result<(), DaemonError> {
         let Some(open) = self.open.remove(&id) else { return Ok(()) };
         let last_words = self.needs.host.printed(id);
         self.needs.host.release(id).await;
         loop {
             let mut draft = self.draft();
             draft.record.forget_session(id);
-            let steps = self.ledger().masked_journal(id).await?;
+            let steps = match remains {
+                Some(remains) => self.ledger().store_remains(&mut draft.tx, remains),
+                None => self.ledger().masked_journal(id).await?,
+            };
             self.ledger().keep_last_words(&mut draft.tx, &steps, last_words.as_deref()).await?;
             let session = self.ledger().end_session(&mut draft.tx, &open.session, &steps, &outcome).await?;
             if session.mode == Mode::Daemon {
@@ -51,6 +63,11 @@ impl DaemonState {
                 self.answer_in_thread(&mut draft.tx, &session, &outcome);
             }
             if !self.commit(draft).await? {
+                if let Some(left) = remains
+                    && !self.ledger().can_store(id, left).await?
+                {
+                    remains = None;
+                }
                 continue;
             }
             if session.mode == Mode::Daemon

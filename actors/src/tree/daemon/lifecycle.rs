@@ -27,7 +27,7 @@ impl DaemonState {
             retired: self.retired,
             server_stops: self.is_stopping(),
             belongs_elsewhere: self.needs.ownership.belongs_elsewhere(&self.agent.name),
-            busy: self.open.values().any(|open| open.is_running()),
+            busy: self.open.values().any(|open| open.is_busy(self.is_stopping())),
         })
     }
 

@@ -5,6 +5,7 @@
 
 mod backfill;
 mod close;
+mod launch;
 mod lifecycle;
 mod parallel;
 mod requests;
@@ -48,8 +49,8 @@ pub struct Needs {
     pub host: Arc<dyn Host>,
     pub metrics: Arc<Metrics>,
     pub stopping: CancellationToken,
-    /// Turns to read one's record.
-    pub starting: Semaphore,
+    /// For what all daemons may do at one moment: reading their records, and meeting a slot.
+    pub turns: Semaphore,
     /// To pass on to ticks.
     pub runs: Arc<agent::Needs>,
 }
@@ -143,7 +144,8 @@ impl Actor for DaemonActor {
     // The handlers' futures are boxed, so that an idle daemon does not carry room for the largest of them.
     async fn handle(&self, _: ActorRef<ToDaemon>, message: ToDaemon, state: &mut Box<DaemonState>) -> Handled {
         let needs = state.needs.clone();
-        let _turn = if state.in_charge { None } else { needs.starting.acquire().await.ok() };
+        let takes_a_turn = !state.in_charge || matches!(message, ToDaemon::Due | ToDaemon::Review);
+        let _turn = if takes_a_turn { needs.turns.acquire().await.ok() } else { None };
         let span = state.span();
         let result = Box::pin(state.receive(message)).instrument(span).await;
         state.conclude(result)
@@ -202,6 +204,7 @@ impl DaemonState {
             ToDaemon::Request(request, reply) => self.answer(request, reply).await?,
             ToDaemon::Moved(fence, change) => self.record_move(fence, change).await?,
             ToDaemon::Resume(id) => self.resume(id).await?,
+            ToDaemon::Admitted(fence, permit) => self.admitted(fence, *permit).await?,
         }
         self.advance().await
     }

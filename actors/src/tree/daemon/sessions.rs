@@ -8,67 +8,67 @@ use uuid::Uuid;
 
 use super::tick::Running;
 use super::{DaemonError, DaemonState, Draft};
-use crate::agent::Assignment;
+use crate::agent::{Ending, Start};
 use crate::ledger::Fence;
 use crate::messages::ToDaemon;
 use crate::messages::tasks::{ChildEnded, Task};
-use crate::ports::{TickExit, Waiting};
+use crate::ports::TickExit;
 use crate::records::{Failure, IncidentKey, Mode, Outcome, Phase, Reason, Session, Trigger, short_id};
 use crate::rules::incidents::NewIncident;
 use crate::rules::phase::{self, Move};
-use crate::rules::{resume, slots};
+use crate::rules::resume;
 use crate::util::time::{doubled, elapsed};
 
 pub(super) struct OpenSession {
     pub session: Session,
     /// The definition that it started with.
     pub agent: Arc<Agent>,
-    tick: Option<Running>,
-    resumption: Option<Task>,
+    pub activity: Activity,
+}
+
+#[derive(Default)]
+pub(super) enum Activity {
+    #[default]
+    None,
+    ToBeResumed {
+        _timer: Task,
+    },
+    /// It has no actor yet, so that a long queue stays small.
+    AwaitingPermit {
+        _wait: Task,
+        start: Start,
+    },
+    Running(Running),
 }
 
 impl OpenSession {
-    fn new(session: Session, agent: Arc<Agent>) -> Box<Self> {
-        Box::new(Self { session, agent, tick: None, resumption: None })
+    pub fn new(session: Session, agent: Arc<Agent>) -> Box<Self> {
+        Box::new(Self { session, agent, activity: Activity::None })
     }
 
-    pub fn is_running(&self) -> bool {
-        self.tick.is_some()
+    fn is_launched(&self) -> bool {
+        matches!(self.activity, Activity::AwaitingPermit { .. } | Activity::Running(_))
     }
 
-    fn fence(&self) -> Fence {
+    /// One that only waits for a permit goes on at the next start.
+    pub fn is_busy(&self, server_stops: bool) -> bool {
+        if server_stops { matches!(self.activity, Activity::Running(_)) } else { self.is_launched() }
+    }
+
+    /// Ends any wait, too.
+    fn take_tick(&mut self) -> Option<Running> {
+        match std::mem::take(&mut self.activity) {
+            Activity::Running(tick) => Some(tick),
+            _ => None,
+        }
+    }
+
+    pub fn fence(&self) -> Fence {
         Fence { session: self.session.id, attempt: self.session.attempt }
     }
 }
 
 impl DaemonState {
-    /// Commits the session as running, with the rest of the draft, and starts a tick for it.
-    pub(super) async fn launch(&mut self, mut draft: Draft, session: Session) -> Result<(), DaemonError> {
-        let id = session.id;
-        let agent = self.open.get(&id).map_or(&self.agent, |open| &open.agent).clone();
-        let new_slot = session.scheduled_for().filter(|_| session.started_at.is_none());
-        let due_at = new_slot.map(|slot| slots::fire_time(&self.record, slot, agent.schedule.jitter));
-        let model = agent.model().map(|options| options.primary.to_string());
-        let session =
-            phase::after(Session { model, definition: Some(agent.version), ..session }, Move::Launch, self.now());
-        if session.mode == Mode::Daemon && session.for_event.is_none() {
-            draft.record.tick = Some(id);
-            self.latest_tick = Some(id);
-        } else if draft.record.launched().all(|open| open != id) {
-            draft.record.side_sessions.push(id);
-        }
-        draft.tx.put(&session);
-        if self.commit(draft).await? {
-            let mut assignment = Assignment::new(&self.needs.runs, &agent, &session, &self.record);
-            assignment.due_at = due_at;
-            let mut open = OpenSession::new(session, agent);
-            // If this actor is being killed there is none, and its successor resumes the session.
-            open.tick = Running::spawn(assignment, self.myself.clone(), self.myself.get_cell()).await;
-            self.open.insert(id, open);
-        }
-        Ok(())
-    }
-
     /// Takes over what an earlier incarnation left open, and fences its ticks out. False if the draft did not hold.
     pub(super) async fn take_over_sessions(&mut self, mut draft: Draft) -> Result<bool, DaemonError> {
         let mut sessions = Vec::new();
@@ -123,13 +123,13 @@ impl DaemonState {
 
     fn resume_after(&mut self, id: Uuid, delay: Duration) {
         if let Some(open) = self.open.get_mut(&id) {
-            open.resumption = Some(Task::send_after(&self.myself, delay, ToDaemon::Resume(id)));
+            open.activity = Activity::ToBeResumed { _timer: Task::send_after(&self.myself, delay, ToDaemon::Resume(id)) };
         }
     }
 
     pub(super) async fn resume(&mut self, id: Uuid) -> Result<(), DaemonError> {
         match self.open.get(&id) {
-            Some(open) if !open.is_running() && !self.is_stopping() => {
+            Some(open) if !open.is_launched() && !self.is_stopping() => {
                 self.launch(self.draft(), open.session.clone()).await
             }
             _ => Ok(()),
@@ -166,20 +166,21 @@ impl DaemonState {
     }
 
     pub(super) async fn tick_ended(&mut self, ChildEnded { actor, why }: ChildEnded) -> Result<(), DaemonError> {
-        let is_it = |open: &&mut Box<OpenSession>| open.tick.as_ref().is_some_and(|tick| tick.cell.get_id() == actor);
+        let is_it = |open: &&mut Box<OpenSession>| matches!(&open.activity, Activity::Running(tick) if tick.cell.get_id() == actor);
         let Some(open) = self.open.values_mut().find(is_it) else { return Ok(()) };
         let fence = open.fence();
         let id = fence.session;
-        let exit = open.tick.take().and_then(|tick| tick.exit());
+        let tick = open.take_tick();
+        let ending = tick.as_ref().and_then(Running::ending);
+        let remains = ending.and_then(|ending| ending.remains.as_ref());
         self.needs.host.wait_until_gone(id).await;
-        match exit {
-            Some(TickExit::Ended(outcome)) => self.close(id, outcome).await?,
+        match ending.map(|ending| ending.exit.clone()) {
+            Some(TickExit::Ended(outcome)) => self.close_with(id, outcome, remains).await?,
             Some(TickExit::ProviderLost { failure, retry_after }) => {
                 self.provider_lost(fence, failure, retry_after).await?
             }
             // Its own word of this may still be in the mailbox, behind the news of its end.
-            Some(TickExit::Suspended(Waiting::ForPermit)) => self.record_move(fence, Move::WaitForPermit).await?,
-            Some(TickExit::Suspended(Waiting::ForPerson)) => self.record_move(fence, Move::WaitForPerson).await?,
+            Some(TickExit::Suspended) => self.record_move(fence, Move::WaitForPerson).await?,
             Some(TickExit::Fenced) => return Err(DaemonError::Deposed),
             None => {
                 tracing::error!(session = %id, "the tick crashed: {why}");
@@ -216,7 +217,7 @@ impl DaemonState {
 
     /// After downtime, yesterday's tick must not take the place of today's.
     pub(super) async fn give_up_late_retry(&mut self) -> Result<(), DaemonError> {
-        if let Some(open) = self.current().filter(|open| !open.is_running())
+        if let Some(open) = self.current().filter(|open| !open.is_launched())
             && let Phase::AwaitingRetry { at, failure } = &open.session.phase
             && resume::is_too_late(*at, self.record.next_slot(), self.now())
         {
@@ -226,17 +227,17 @@ impl DaemonState {
     }
 
     /// Ends an open session now. Its processes are gone before this returns.
-    pub(super) async fn end(&mut self, id: Uuid, mut outcome: Outcome) -> Result<(), DaemonError> {
+    pub(super) async fn end(&mut self, id: Uuid, outcome: Outcome) -> Result<(), DaemonError> {
         if !self.open.contains_key(&id) {
             let Some(session) = self.ledger().get(id).await? else { return Ok(()) };
             self.open.insert(id, OpenSession::new(session, self.agent.clone()));
         }
-        if let Some(tick) = self.open.get_mut(&id).and_then(|open| open.tick.take()) {
+        if let Some(tick) = self.open.get_mut(&id).and_then(|open| open.take_tick()) {
             let _ = tick.cell.kill_and_wait(None).await;
             self.needs.host.wait_until_gone(id).await;
             // It may have finished by itself just before.
-            if let Some(TickExit::Ended(own)) = tick.exit() {
-                outcome = own;
+            if let Some(Ending { exit: TickExit::Ended(own), remains }) = tick.ending() {
+                return self.close_with(id, own.clone(), remains.as_ref()).await;
             }
         }
         self.close(id, outcome).await
@@ -245,7 +246,7 @@ impl DaemonState {
     /// For an agent that was removed: only what is running goes on.
     pub(super) async fn abandon_waiting(&mut self) -> Result<(), DaemonError> {
         let is_at_work = |id: &Uuid| {
-            self.open.get(id).is_some_and(|open| open.is_running() && open.session.phase != Phase::AwaitingApproval)
+            self.open.get(id).is_some_and(|open| open.is_launched() && open.session.phase != Phase::AwaitingApproval)
         };
         let waiting: Vec<_> = self.record.open_sessions().filter(|id| !is_at_work(id)).collect();
         let mut cancelled = Vec::new();

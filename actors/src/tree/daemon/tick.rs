@@ -7,10 +7,10 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent, c
 use tracing::Instrument;
 
 use crate::{
-    agent::{self, Assignment, Supervisor},
+    agent::{self, Assignment, Ending, Supervisor},
     ledger::Fence,
-    messages::{Handled, ToDaemon},
-    ports::{Interrupt, TickExit},
+    messages::{Handled, ToDaemon, permit::Permit},
+    ports::TickExit,
     rules::phase::Move,
 };
 
@@ -18,53 +18,51 @@ use crate::{
 pub struct Running {
     pub cell: ActorCell,
     /// Where it leaves word of how it ended. The word survives a kill.
-    exit: Arc<OnceLock<TickExit>>,
+    ending: Arc<OnceLock<Ending>>,
     done: JoinHandle<()>,
 }
 
 impl Running {
     /// `None` only if the parent is being killed.
-    pub async fn spawn(assignment: Box<Assignment>, daemon: ActorRef<ToDaemon>, parent: ActorCell) -> Option<Self> {
-        let exit = Arc::new(OnceLock::new());
+    pub async fn spawn(work: Work, daemon: ActorRef<ToDaemon>, parent: ActorCell) -> Option<Self> {
+        let ending = Arc::new(OnceLock::new());
         let (actor, done) =
-            Actor::spawn_linked(None, Tick { daemon, exit: exit.clone() }, assignment, parent).await.ok()?;
-        Some(Self { cell: actor.get_cell(), exit, done })
+            Actor::spawn_linked(None, Tick { daemon, ending: ending.clone() }, work, parent).await.ok()?;
+        Some(Self { cell: actor.get_cell(), ending, done })
     }
 
     /// `None` if it still runs, or has crashed.
-    pub fn exit(&self) -> Option<TickExit> {
-        self.exit.get().cloned()
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.get()
     }
+}
+
+pub struct Work {
+    pub assignment: Box<Assignment>,
+    /// A delegate waits for its own.
+    pub permit: Option<Permit>,
 }
 
 struct Tick {
     daemon: ActorRef<ToDaemon>,
-    exit: Arc<OnceLock<TickExit>>,
+    ending: Arc<OnceLock<Ending>>,
 }
 
 impl Actor for Tick {
-    type Msg = Box<Assignment>;
+    type Msg = Work;
     type State = ();
-    type Arguments = Box<Assignment>;
+    type Arguments = Work;
 
-    async fn pre_start(
-        &self,
-        myself: ActorRef<Self::Msg>,
-        assignment: Box<Assignment>,
-    ) -> Result<(), ActorProcessingErr> {
-        myself.cast(assignment).map_err(|_| "the tick was stopped before it began".into())
+    async fn pre_start(&self, myself: ActorRef<Work>, work: Work) -> Result<(), ActorProcessingErr> {
+        myself.cast(work).map_err(|_| "the tick was stopped before it began".into())
     }
 
-    async fn handle(&self, myself: ActorRef<Self::Msg>, assignment: Box<Assignment>, _: &mut ()) -> Handled {
+    async fn handle(&self, myself: ActorRef<Work>, Work { assignment, permit }: Work, _: &mut ()) -> Handled {
         let session = &assignment.session;
         let span = tracing::info_span!(parent: None, "tick", agent = %session.agent, session = %session.id);
         let family = Family { daemon: &self.daemon, myself: myself.get_cell() };
-        let exit = match agent::carry_out(assignment, &family).instrument(span).await {
-            Ok(outcome) => TickExit::Ended(outcome),
-            Err(Interrupt::Exit(exit)) => exit,
-            Err(Interrupt::Crash(why)) => return Err(why.into()),
-        };
-        let _ = self.exit.set(exit);
+        let ending = Box::pin(agent::carry_out(*assignment, &family, permit)).instrument(span).await?;
+        let _ = self.ending.set(ending);
         myself.stop(None);
         Ok(())
     }
@@ -87,8 +85,9 @@ impl Supervisor for Family<'_> {
     }
 
     async fn delegate(&self, assignment: Box<Assignment>) -> Option<TickExit> {
-        let mut child = Running::spawn(assignment, self.daemon.clone(), self.myself.clone()).await?;
+        let work = Work { assignment, permit: None };
+        let mut child = Running::spawn(work, self.daemon.clone(), self.myself.clone()).await?;
         let _ = (&mut child.done).await;
-        child.exit()
+        child.ending().map(|ending| ending.exit.clone())
     }
 }

@@ -121,7 +121,7 @@ async fn ask(needs: &Needs, agent: &Agent, options: &ModelOptions, text: String)
     }
     let estimate = budget::estimate((EXTRACT.len() + text.len()) as u64 / 3, model, &workspace.settings);
     let mut tx = Tx::default();
-    let accounts = match ledger.check_daily_budgets(&mut tx, &[agent]).await? {
+    let accounts = match ledger.check_daily_budgets(&mut tx, &[agent], &Tx::default()).await? {
         DailyBudgets::Open(accounts) => accounts,
         DailyBudgets::Spent(failure) => return Err(failure.error.into()),
     };

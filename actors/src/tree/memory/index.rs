@@ -1,34 +1,48 @@
-//! Ranked full-text search over notes, in memory, on tantivy.
+//! Full-text search over notes, in memory, ranked by BM25.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use tantivy::{
-    IndexReader, IndexWriter, ReloadPolicy, Result, TantivyDocument, Term,
-    collector::TopDocs,
-    query::{BooleanQuery, ConstScoreQuery, Occur, Query, TermQuery},
-    schema::{Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value},
-    tokenizer::{
-        AsciiFoldingFilter, Language, LowerCaser, RemoveLongFilter, Stemmer, TextAnalyzer, WhitespaceTokenizer,
-    },
-};
+use frostem::{Algorithm, Stemmer};
 use unicode_segmentation::UnicodeSegmentation;
 use uuid::Uuid;
 
 use crate::records::Note;
 
-/// The least that tantivy's writer accepts.
-const WRITER_BYTES: usize = 15_000_000;
 /// A query may be a whole batch of events, and the last of them must count too.
 const MAX_QUERY_WORDS: usize = 512;
 const MAX_QUERY_BYTES: usize = 16_000;
+const MAX_WORD_BYTES: usize = 100;
+/// BM25's usual k1 and b: how soon repeating a word stops counting, and how much a note's length counts against it.
+const SATURATION: f32 = 1.2;
+const LENGTH_WEIGHT: f32 = 0.75;
 
+#[derive(Default)]
 pub(super) struct Index {
-    writer: IndexWriter,
-    reader: IndexReader,
-    analyzer: TextAnalyzer,
-    id: Field,
-    scope: Field,
-    text: Field,
+    scopes: HashMap<String, Scope>,
+    places: HashMap<Uuid, Place>,
+    /// By place. One that was removed leaves a hole.
+    notes: Vec<Option<Indexed>>,
+}
+
+type Place = u32;
+
+#[derive(Default)]
+struct Scope {
+    uses: HashMap<String, Vec<Use>>,
+    notes: usize,
+    terms: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Indexed {
+    id: Uuid,
+    terms: u32,
+}
+
+/// Of one term in one note.
+struct Use {
+    place: Place,
+    times: u32,
 }
 
 /// Thai, Lao, Myanmar, Khmer, and the scripts of Chinese, Japanese and Korean.
@@ -37,9 +51,9 @@ fn runs_on(c: char) -> bool {
     is_southeast_asian || matches!(c as u32, 0x3040..=0x9FFF | 0xAC00..=0xD7AF | 0xFF66..=0xFF9F | 0x20000..=0x2FFFF)
 }
 
-/// The words of a text, with spaces between. Scripts that do not mark their words give overlapping pairs of
+/// The words of a text. Scripts that do not mark their words give overlapping pairs of
 /// characters. Notes also give each character alone, which a query does only when it has no pair to give.
-fn words(text: &str, is_query: bool) -> String {
+fn words(text: &str, is_query: bool) -> Vec<String> {
     let chars: Vec<char> = text.chars().collect();
     let mut words: Vec<String> = Vec::new();
     for run in chars.chunk_by(|a, b| runs_on(*a) == runs_on(*b)) {
@@ -51,75 +65,96 @@ fn words(text: &str, is_query: bool) -> String {
             words.extend(run.unicode_words().map(String::from));
         }
     }
-    words.join(" ")
+    words
+}
+
+/// Words as they are compared: in lower case, Latin letters without their accents, and English ones without endings.
+fn terms(text: &str, is_query: bool) -> Vec<String> {
+    let stemmer = Stemmer::new(Algorithm::English);
+    let term = |word: String| {
+        let mut plain = String::new();
+        for letter in word.to_lowercase().chars() {
+            let is_latin = matches!(letter as u32, 0xC0..=0x36F | 0x1E00..=0x1EFF | 0xFB00..=0xFB06 | 0xFF10..=0xFF5A);
+            match deunicode::deunicode_char(letter).filter(|_| is_latin) {
+                Some(ascii) => plain.push_str(ascii),
+                None => plain.push(letter),
+            }
+        }
+        stemmer.stem(&plain).into_owned()
+    };
+    words(text, is_query).into_iter().filter(|word| word.len() < MAX_WORD_BYTES).map(term).collect()
 }
 
 impl Index {
-    pub fn new() -> Result<Self> {
-        let mut schema = Schema::builder();
-        let indexing =
-            TextFieldIndexing::default().set_tokenizer("words").set_index_option(IndexRecordOption::WithFreqs);
-        let id = schema.add_text_field("id", STRING | STORED);
-        let scope = schema.add_text_field("scope", STRING);
-        let text = schema.add_text_field("text", TextOptions::default().set_indexing_options(indexing));
-        let analyzer = TextAnalyzer::builder(WhitespaceTokenizer::default())
-            .filter(RemoveLongFilter::limit(100))
-            .filter(LowerCaser)
-            .filter(AsciiFoldingFilter)
-            .filter(Stemmer::new(Language::English))
-            .build();
-        let index = tantivy::Index::create_in_ram(schema.build());
-        index.tokenizers().register("words", analyzer.clone());
-        let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
-        Ok(Self { writer: index.writer_with_num_threads(1, WRITER_BYTES)?, reader, analyzer, id, scope, text })
-    }
-
-    pub fn update(&mut self, removed: &[Uuid], added: &[Note]) -> Result<()> {
-        if removed.is_empty() && added.is_empty() {
-            return Ok(());
-        }
-        for id in removed {
-            self.writer.delete_term(Term::from_field_text(self.id, &id.to_string()));
-        }
-        let mut seen = BTreeSet::new();
-        for note in added.iter().filter(|note| seen.insert(note.id)) {
-            let mut document = TantivyDocument::new();
-            document.add_text(self.id, note.id.to_string());
-            document.add_text(self.scope, note.scope());
-            document.add_text(
-                self.text,
-                words(&format!("{} {}", note.subject.as_deref().unwrap_or_default(), note.content), false),
-            );
-            self.writer.add_document(document)?;
-        }
-        self.writer.commit()?;
-        self.reader.reload()
-    }
-
-    /// The query is only ever words: no character in it has a special meaning.
-    pub fn search(&mut self, scopes: &[String], query: &str, limit: usize) -> Result<Vec<Uuid>> {
-        let mut terms = BTreeSet::new();
-        let query = words(&query[..query.floor_char_boundary(MAX_QUERY_BYTES)], true);
-        self.analyzer.token_stream(&query).process(&mut |token| {
-            if terms.len() < MAX_QUERY_WORDS {
-                terms.insert(token.text.clone());
+    pub fn add(&mut self, note: &Note) {
+        self.remove(note.id);
+        let place = self.notes.len() as Place;
+        let terms = terms(&format!("{} {}", note.subject.as_deref().unwrap_or_default(), note.content), false);
+        self.places.insert(note.id, place);
+        self.notes.push(Some(Indexed { id: note.id, terms: terms.len() as u32 }));
+        let scope = self.scopes.entry(note.scope().into()).or_default();
+        scope.notes += 1;
+        scope.terms += terms.len();
+        for term in terms {
+            let uses = scope.uses.entry(term).or_insert_with(|| Vec::with_capacity(1));
+            match uses.last_mut() {
+                Some(last) if last.place == place => last.times += 1,
+                _ => uses.push(Use { place, times: 1 }),
             }
-        });
-        let any = |field, texts: Vec<&String>, option| -> Box<dyn Query> {
-            let each = texts
-                .into_iter()
-                .map(|text| Box::new(TermQuery::new(Term::from_field_text(field, text), option)) as Box<dyn Query>);
-            Box::new(BooleanQuery::union(each.collect()))
-        };
-        let in_scope = ConstScoreQuery::new(any(self.scope, scopes.iter().collect(), IndexRecordOption::Basic), 0.0);
-        let matches = any(self.text, terms.iter().collect(), IndexRecordOption::WithFreqs);
-        let searcher = self.reader.searcher();
-        let query = BooleanQuery::new(vec![(Occur::Must, matches), (Occur::Must, Box::new(in_scope))]);
-        let mut ids = Vec::new();
-        for (_, address) in searcher.search(&query, &TopDocs::with_limit(limit.max(1)).order_by_score())? {
-            let document: TantivyDocument = searcher.doc(address)?;
-            ids.extend(document.get_first(self.id).and_then(|id| id.as_str()?.parse::<Uuid>().ok()));
         }
-        Ok(ids)
+    }
+
+    /// Its terms stay, and count towards how common they are, until the index is built again.
+    pub fn remove(&mut self, id: Uuid) {
+        if let Some(place) = self.places.remove(&id) {
+            self.notes[place as usize] = None;
+        }
+    }
+
+    pub fn is_mostly_holes(&self) -> bool {
+        self.notes.len() > 2 * self.places.len()
+    }
+
+    /// The best first, and of equals the newest. The query is only ever words: no character has a special meaning.
+    pub fn search(&self, scopes: &[String], query: &str, limit: usize) -> Vec<Uuid> {
+        let scopes = Vec::from_iter(BTreeSet::from_iter(scopes).into_iter().filter_map(|name| self.scopes.get(name)));
+        let notes = scopes.iter().map(|scope| scope.notes).sum::<usize>() as f32;
+        let usual_length = scopes.iter().map(|scope| scope.terms).sum::<usize>() as f32 / notes;
+        let mut seen = BTreeSet::new();
+        let wanted = terms(&query[..query.floor_char_boundary(MAX_QUERY_BYTES)], true);
+        let mut scores = vec![0.0; self.notes.len()];
+        for term in wanted.iter().filter(|term| seen.insert(*term)).take(MAX_QUERY_WORDS) {
+            let uses = || scopes.iter().filter_map(|scope| scope.uses.get(term));
+            let with_it = uses().map(Vec::len).sum::<usize>() as f32;
+            let rarity = ((notes - with_it + 0.5) / (with_it + 0.5)).ln_1p();
+            for Use { place, times } in uses().flatten() {
+                let Some(note) = self.notes[*place as usize] else { continue };
+                let length = 1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * note.terms as f32 / usual_length;
+                scores[*place as usize] += rarity * *times as f32 / (*times as f32 + SATURATION * length);
+            }
+        }
+        let scored = scores.into_iter().zip(&self.notes).filter(|(score, _)| *score > 0.0);
+        best(scored.filter_map(|(score, note)| Some((score, note.as_ref()?.id))).collect(), limit.max(1))
+    }
+}
+
+fn best(mut scored: Vec<(f32, Uuid)>, limit: usize) -> Vec<Uuid> {
+    let better_first = |a: &(f32, Uuid), b: &(f32, Uuid)| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1));
+    if scored.len() > limit {
+        scored.select_nth_unstable_by(limit, better_first);
+        scored.truncate(limit);
+    }
+    scored.sort_unstable_by(better_first);
+    scored.into_iter().map(|(_, id)| id).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn case_accents_and_endings_make_no_difference() {
+        assert_eq!(terms("İstanbul's CAFÉS, Straße; running", true), terms("istanbul s cafe strasse runs", true));
+        assert_eq!(terms("cafe\u{301} МОСКВА", true), ["cafe", "москва"]);
     }
 }

@@ -53,13 +53,18 @@ impl Search {
         }
         let index = self.index.take();
         let searched = tokio::task::spawn_blocking(move || {
-            let mut index = index.map_or_else(Index::new, Ok)?;
-            index.update(&removed, &added)?;
-            index.search(&query.scopes, &query.text, query.limit).map(|ids| (index, ids))
+            let mut index = index.unwrap_or_default();
+            removed.into_iter().for_each(|id| index.remove(id));
+            added.iter().for_each(|note| index.add(note));
+            let ids = index.search(&query.scopes, &query.text, query.limit);
+            (index, ids)
         });
-        let searched = searched.await?;
-        let (index, ids) = searched?;
-        self.index = Some(index);
+        let (index, ids) = searched.await?;
+        if index.is_mostly_holes() {
+            *self = Self::default();
+        } else {
+            self.index = Some(index);
+        }
         Ok(ids)
     }
 }

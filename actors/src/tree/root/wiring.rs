@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Daemons that may be reading their records at once. Memory that a crowded start takes is never given back.
-const MAX_STARTING: usize = 256;
+const DAEMONS_AT_ONCE: usize = 256;
 
 pub struct Ports {
     pub store: Arc<dyn Store>,
@@ -125,7 +125,7 @@ impl Wiring {
             host: self.runs.host.clone(),
             metrics: self.metrics.clone(),
             stopping: self.stopping.clone(),
-            starting: Semaphore::new(MAX_STARTING),
+            turns: Semaphore::new(DAEMONS_AT_ONCE),
             runs: self.runs.clone(),
         }
     }

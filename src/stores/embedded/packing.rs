@@ -13,8 +13,13 @@ pub struct Unpacked<'a> {
     pub json: &'a str,
 }
 
-fn checksum(text: &str) -> String {
+pub fn checksum(text: &str) -> String {
     format!("{:0HEX_DIGITS$x}", crc32fast::hash(text.as_bytes()))
+}
+
+/// What follows a checksum and a space, if it fits them.
+pub fn checked(text: &str) -> Option<&str> {
+    text.split_once(' ').filter(|(sum, rest)| *sum == checksum(rest)).map(|(_, rest)| rest)
 }
 
 pub fn pack(row: &Row) -> String {
@@ -30,8 +35,8 @@ pub fn pack(row: &Row) -> String {
 /// `None` if it is damaged.
 pub fn unpack(stored: &[u8]) -> Option<Unpacked<'_>> {
     let mut text = str::from_utf8(stored).ok()?;
-    if let Some(checked) = text.strip_prefix('=') {
-        text = checked.split_once(' ').filter(|(sum, rest)| *sum == checksum(rest))?.1;
+    if let Some(with_checksum) = text.strip_prefix('=') {
+        text = checked(with_checksum)?;
     }
     let (head, json) = text.split_once('\n')?;
     let mut indexes = head.split(SEPARATOR);
