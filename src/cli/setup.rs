@@ -63,9 +63,8 @@ pub fn init(global: &Global, name: Option<&str>) -> Exit {
     if has_agents && name.is_none() {
         files.retain(|file| !file.path.starts_with("agents"));
     }
-    let differs = |file: &&NewFile| {
-        name.is_some() && fs::read(global.dir.join(&file.path)).is_ok_and(|own| own != file.content)
-    };
+    let differs =
+        |file: &&NewFile| name.is_some() && fs::read(global.dir.join(&file.path)).is_ok_and(|own| own != file.content);
     let kept = Vec::from_iter(files.iter().filter(differs).map(|file| file.path.display().to_string()));
     files.push(NewFile { path: ".gitignore".into(), content: ".env\n".into() });
     for of in schema::Of::ALL {

@@ -55,8 +55,8 @@ async fn folders_outside_the_workspace_are_kept_from_each_other_too() {
     let cases = [(bash("cat ../open ../own/ledger ../other/ledger"), FAILS, "open own\ncat: ../other/ledger: No such")];
     let mock = playing(&cases).await;
     let mut site = Site::new(&mock);
-    // Not under /tmp, where all is hidden anyway.
-    let top = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    // Not under /tmp, where all is hidden anyway, and where the checkout may be.
+    let top = tempfile::tempdir_in(std::env::home_dir().unwrap()).unwrap();
     site.set("HOME", top.path().to_str().unwrap());
     for (name, content) in [("open", "open "), ("own/ledger", "own "), ("other/ledger", "other")] {
         site.write(top.path().join(name).to_str().unwrap(), content);

@@ -118,7 +118,9 @@ fn random_commit(random: &mut fastrand::Rng) -> Commit {
 
 async fn random_records(store: &dyn Store) -> Vec<(String, serde_json::Value)> {
     let mut all = Vec::new();
-    for (kind, scan) in [(KIND, Scan::ids("r/", 9)), (KIND, Scan::index("i/", 99)), (Kind::Counters, Scan::ids("r/", 9))] {
+    for (kind, scan) in
+        [(KIND, Scan::ids("r/", 9)), (KIND, Scan::index("i/", 99)), (Kind::Counters, Scan::ids("r/", 9))]
+    {
         let page = store.scan(kind, &scan).await.unwrap();
         all.extend(page.into_iter().map(|(key, value)| (key, value.parse().unwrap())));
     }

@@ -102,8 +102,12 @@ impl Run<'_> {
     }
 
     fn assignment_for(&self, other: &Arc<Agent>, session: &Session, began_at: Duration) -> Box<Assignment> {
-        let mut assignment =
-            Box::new(Assignment { session: session.clone(), start: Start::default(), began_at, ..self.assignment.clone() });
+        let mut assignment = Box::new(Assignment {
+            session: session.clone(),
+            start: Start::default(),
+            began_at,
+            ..self.assignment.clone()
+        });
         let shared = self.assignment.context.secrets().filter(|_| self.agent.share_credentials);
         assignment.callers.push(Caller {
             agent: self.agent.clone(),

@@ -69,7 +69,9 @@ impl Ledger {
             return Ok(None);
         }
         for (payer, budget) in [(agent.name.as_str(), agent.budget), (WORKSPACE, self.workspace().settings.budget)] {
-            if let BudgetLevel::Near(what) | BudgetLevel::Spent(what) = self.budget_level(payer, &budget, &Tx::default()).await? {
+            if let BudgetLevel::Near(what) | BudgetLevel::Spent(what) =
+                self.budget_level(payer, &budget, &Tx::default()).await?
+            {
                 return Ok(Some(what));
             }
         }

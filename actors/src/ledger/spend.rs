@@ -73,7 +73,12 @@ impl Ledger {
     }
 
     /// As it is once `held` has been committed.
-    pub(super) async fn budget_level(&self, payer: &str, budget: &Budget, held: &Tx) -> Result<BudgetLevel, StoreError> {
+    pub(super) async fn budget_level(
+        &self,
+        payer: &str,
+        budget: &Budget,
+        held: &Tx,
+    ) -> Result<BudgetLevel, StoreError> {
         if *budget == Budget::default() {
             return Ok(BudgetLevel::Fine);
         }
@@ -93,7 +98,12 @@ impl Ledger {
     }
 
     /// Of these agents and of the workspace. Adds to `tx` a warning for each ceiling that is newly near.
-    pub(crate) async fn check_daily_budgets(&self, tx: &mut Tx, agents: &[&Agent], held: &Tx) -> Result<DailyBudgets, StoreError> {
+    pub(crate) async fn check_daily_budgets(
+        &self,
+        tx: &mut Tx,
+        agents: &[&Agent],
+        held: &Tx,
+    ) -> Result<DailyBudgets, StoreError> {
         self.take_over_spending().await?;
         let mut payers: Vec<_> = agents.iter().map(|agent| (agent.name.as_str(), agent.budget)).collect();
         payers.push((WORKSPACE, self.workspace().settings.budget));

@@ -11,10 +11,20 @@ use crate::{
 
 pub enum ToAdmission {
     /// `joined` is answered once the permit has been sent, if one is free.
-    Join { claim: Claim, permit: oneshot::Sender<Permit>, joined: oneshot::Sender<()> },
-    Release { provider: String },
+    Join {
+        claim: Claim,
+        permit: oneshot::Sender<Permit>,
+        joined: oneshot::Sender<()>,
+    },
+    Release {
+        provider: String,
+    },
     Gate(ModelRef, oneshot::Sender<Gate>),
-    Report { model: ModelRef, agent: String, error: Option<ModelError> },
+    Report {
+        model: ModelRef,
+        agent: String,
+        error: Option<ModelError>,
+    },
 }
 
 /// The right to run. Dropping it, however the holder ends, gives it back.

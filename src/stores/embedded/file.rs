@@ -10,7 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use redb::{
-    Builder, CompactionMode, Database, Durability, ReadTransaction, ReadableDatabase, TableDefinition, WriteTransaction,
+    Builder, CompactionMode, Database, Durability, ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition,
+    WriteTransaction,
 };
 use tickd_actors::records::{FORMAT, Kind};
 

@@ -129,4 +129,3 @@ fn indexes_of<'a>(indexes: &mut Table<'_, Bytes, Bytes>, id: &[u8], stored: Opti
     }
     Ok(Vec::new())
 }
-

@@ -69,4 +69,3 @@ impl Hints {
         tokio::try_join!(subscribe, receive).map(drop)
     }
 }
-

@@ -86,7 +86,12 @@ impl Postgres {
     }
 
     /// A database of an older format has no tables for the kinds that came after it, and so no such records.
-    async fn read(&self, kind: Kind, scan: &Scan, bounds: (String, String)) -> Result<Vec<(String, String)>, StoreError> {
+    async fn read(
+        &self,
+        kind: Kind,
+        scan: &Scan,
+        bounds: (String, String),
+    ) -> Result<Vec<(String, String)>, StoreError> {
         let way = if OF_LEASES.contains(&kind) { &self.leases } else { &self.work };
         if kind.since() > self.format { Ok(Vec::new()) } else { reading::page(&way.readers, kind, scan, bounds).await }
     }
@@ -141,7 +146,8 @@ impl Store for Postgres {
     }
 
     async fn shared_time(&self) -> Result<Option<Timestamp>, StoreError> {
-        let rows = query(&self.leases.pool, "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint", &[]).await?;
+        let rows =
+            query(&self.leases.pool, "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint", &[]).await?;
         Ok(rows.first().and_then(|row| Timestamp::from_millisecond(row.get(0)).ok()))
     }
 }

@@ -85,6 +85,8 @@ impl DaemonState {
         assignment.start = start;
         let work = Work { assignment, permit: Some(permit) };
         // If this actor is being killed there is none, and its successor resumes the session.
-        Running::spawn(work, self.myself.clone(), self.myself.get_cell()).await.map_or(Activity::None, Activity::Running)
+        Running::spawn(work, self.myself.clone(), self.myself.get_cell())
+            .await
+            .map_or(Activity::None, Activity::Running)
     }
 }

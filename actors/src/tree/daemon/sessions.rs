@@ -123,7 +123,8 @@ impl DaemonState {
 
     fn resume_after(&mut self, id: Uuid, delay: Duration) {
         if let Some(open) = self.open.get_mut(&id) {
-            open.activity = Activity::ToBeResumed { _timer: Task::send_after(&self.myself, delay, ToDaemon::Resume(id)) };
+            open.activity =
+                Activity::ToBeResumed { _timer: Task::send_after(&self.myself, delay, ToDaemon::Resume(id)) };
         }
     }
 
