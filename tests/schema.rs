@@ -61,7 +61,11 @@ async fn the_examples_and_the_manual_fit_and_mistakes_do_not() {
     }
     for (_, page) in files("", "md") {
         let blocks = page.split("```yaml\n# ").skip(1).map(|block| block.split("```").next().unwrap());
-        texts.extend(blocks.map(|block| block.split_once('\n').unwrap()).map(|(a, b)| (a.into(), b.into())));
+        let (of_settings, others): (Vec<_>, Vec<_>) =
+            blocks.map(|block| block.split_once('\n').unwrap()).partition(|(name, _)| *name == "tickd.yaml");
+        // A page's blocks of settings go on from each other.
+        texts.push(("tickd.yaml".into(), of_settings.into_iter().map(|(_, text)| text).collect()));
+        texts.extend(others.into_iter().map(|(name, text)| (name.into(), text.into())));
     }
     texts.retain(|(name, _)| name == "tickd.yaml" || name.starts_with("agents/") || name == "in an agent's file");
     assert!(texts.len() > 50);

@@ -67,6 +67,7 @@ pub async fn replay(
         Err(Interrupt::Exit(TickExit::ProviderLost { failure, .. })) => Outcome::NotSucceeded(failure),
         Err(other) => return Err(format!("the replay stopped: {other:?}")),
     };
+    run.keep().await.map_err(|other| format!("the replay stopped: {other:?}"))?;
     Ok(Replayed {
         steps: run.steps.into_iter().map(|step| step.masked(&workspace.mask)).collect(),
         outcome,

@@ -20,10 +20,12 @@ impl DaemonState {
         let id = session.id;
         let agent = self.open.get(&id).map_or(&self.agent, |open| &open.agent).clone();
         let is_first = session.started_at.is_none();
+        // The others are opened together with their first step.
+        let is_its_tick = session.mode == Mode::Daemon && session.for_event.is_none();
         let new_slot = session.scheduled_for().filter(|_| is_first);
         let start = Start {
             due_at: new_slot.map(|slot| slots::fire_time(&self.record, slot, agent.schedule.jitter)),
-            has_no_journal: is_first && session.mode == Mode::Daemon && !self.open.contains_key(&id),
+            has_no_journal: is_first && is_its_tick && !self.open.contains_key(&id),
         };
         let urgency = if session.crashes + session.retries > 0 { Urgency::UnderWay } else { Urgency::New };
         let claim = Claim { provider: provider_of(&agent).into(), agent: agent.name.clone(), urgency };
@@ -36,7 +38,7 @@ impl DaemonState {
         if permit.is_none() {
             session = phase::after(session, Move::WaitForPermit, self.now());
         }
-        if session.mode == Mode::Daemon && session.for_event.is_none() {
+        if is_its_tick {
             draft.record.tick = Some(id);
             self.latest_tick = Some(id);
         } else if draft.record.launched().all(|open| open != id) {
