@@ -3,7 +3,11 @@
 //! The crate numbers weekdays from 1, ANDs the two day fields and mishandles DST. So it is given
 //! plain lists, searches in zone-less time only, and gets a schedule for each choice of days.
 
-use std::{collections::BTreeSet, str::FromStr, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    str::FromStr,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use cron::TimeUnitSpec;
 use jiff::{
@@ -130,7 +134,25 @@ pub struct Cron {
 impl FromStr for Cron {
     type Err = String;
 
+    /// Thousands of agents may have one expression, and then share what it is parsed into.
     fn from_str(text: &str) -> Result<Self, String> {
+        const MOST_KEPT: usize = 256;
+        static PARSED: Mutex<BTreeMap<String, Cron>> = Mutex::new(BTreeMap::new());
+        let mut parsed = PARSED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cron) = parsed.get(text) {
+            return Ok(cron.clone());
+        }
+        let cron = Self::parse(text)?;
+        if parsed.len() == MOST_KEPT {
+            parsed.clear();
+        }
+        parsed.insert(text.into(), cron.clone());
+        Ok(cron)
+    }
+}
+
+impl Cron {
+    fn parse(text: &str) -> Result<Self, String> {
         let lower = text.trim().to_lowercase();
         let plain = match lower.as_str() {
             "@yearly" | "@annually" => "0 0 1 1 *",

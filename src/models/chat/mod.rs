@@ -46,7 +46,8 @@ impl Wire for Chat {
         for turn in plan.turns(self) {
             add(&mut messages, message(plan, turn));
         }
-        let mut body = json!({"model": plan.model(), "messages": messages});
+        let mut body = json!({"model": plan.model()});
+        body["messages"] = messages.into();
         // Other makers' models cache by themselves.
         if plan.marks_cache() && plan.has(Habit::RelaysCacheMarkers) && plan.model().starts_with("anthropic/") {
             // One marker keeps the tools and the system prompt for the next tick, the other this tick's turns.
@@ -56,9 +57,11 @@ impl Wire for Chat {
         }
         if !plan.tools().is_empty() {
             let tools = plan.tools().iter().map(|tool| {
-                let function =
-                    json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
-                json!({"type": "function", "function": function})
+                // `json!` would copy the schema once for each level.
+                let mut entry =
+                    json!({"type": "function", "function": {"name": tool.name, "description": tool.description}});
+                entry["function"]["parameters"] = tool.parameters.clone();
+                entry
             });
             body["tools"] = tools.collect();
         }

@@ -142,25 +142,35 @@ impl Actor for DaemonActor {
     }
 
     // The handlers' futures are boxed, so that an idle daemon does not carry room for the largest of them.
-    async fn handle(&self, _: ActorRef<ToDaemon>, message: ToDaemon, state: &mut Box<DaemonState>) -> Handled {
-        let needs = state.needs.clone();
-        let takes_a_turn = !state.in_charge || matches!(message, ToDaemon::Due | ToDaemon::Review);
-        let _turn = if takes_a_turn { needs.turns.acquire().await.ok() } else { None };
-        let span = state.span();
-        let result = Box::pin(state.receive(message)).instrument(span).await;
-        state.conclude(result)
+    fn handle(
+        &self,
+        _: ActorRef<ToDaemon>,
+        message: ToDaemon,
+        state: &mut Box<DaemonState>,
+    ) -> impl Future<Output = Handled> {
+        Box::pin(async {
+            let needs = state.needs.clone();
+            let takes_a_turn = !state.in_charge || matches!(message, ToDaemon::Due | ToDaemon::Review);
+            let _turn = if takes_a_turn { needs.turns.acquire().await.ok() } else { None };
+            let span = state.span();
+            // And this, so that one which waits for its turn does not.
+            let result = Box::pin(state.receive(message)).instrument(span).await;
+            state.conclude(result)
+        })
     }
 
-    async fn handle_supervisor_evt(
+    fn handle_supervisor_evt(
         &self,
         _: ActorRef<ToDaemon>,
         event: SupervisionEvent,
         state: &mut Box<DaemonState>,
-    ) -> Handled {
-        let Some(ended) = ChildEnded::of(event) else { return Ok(()) };
-        let span = state.span();
-        let result = Box::pin(state.tick_ended(ended)).instrument(span).await;
-        state.conclude(result)
+    ) -> impl Future<Output = Handled> {
+        Box::pin(async {
+            let Some(ended) = ChildEnded::of(event) else { return Ok(()) };
+            let span = state.span();
+            let result = state.tick_ended(ended).instrument(span).await;
+            state.conclude(result)
+        })
     }
 }
 
