@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 use std::sync::LazyLock;
+pub use tickd_actors::util::text::counted;
 
 use comfy_table::Table;
 use jiff::Timestamp;
@@ -78,11 +79,6 @@ pub fn took(session: &SessionView) -> String {
         (Some(Time(start)), Some(Time(end))) => span(end.duration_since(start).as_secs_f64()),
         _ => "-".into(),
     }
-}
-
-/// With a noun whose plural ends in s.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn dollars(cost: Option<f64>) -> String {

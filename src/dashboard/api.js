@@ -65,8 +65,14 @@ export async function request(route, options = {}, bearer = token()) {
   throw new Refused(said.error.message, response.status);
 }
 
+/** A whole number that JavaScript would round, such as a long id, keeps its digits. @type {(text: string) => any} */
+export const parse = (text) =>
+  JSON.parse(text, (_, value, /** @type {{ source?: string }} */ { source = "" } = {}) =>
+    /^-?\d{16,}$/.test(source) ? /** @type {any} */ (JSON).rawJSON(source) : value,
+  );
+
 /** @type {(segments: string[], query?: Query) => Promise<any>} */
-export const get = async (segments, query) => (await request(path(segments, query))).json();
+export const get = async (segments, query) => parse(await (await request(path(segments, query))).text());
 
 /** Null for what is gone, or does not load. @type {(segments: string[], query?: Query) => Promise<any>} */
 export const getIfThere = (segments, query) =>

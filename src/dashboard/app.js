@@ -24,6 +24,7 @@ const SHORTEST_GAP_MS = 400;
 const LONGEST_GAP_MS = 4000;
 /** An answer that takes longer is said to be late. */
 const PATIENCE_MS = 3000;
+const NEAR_THE_END_PX = 120;
 const NAVIGATION = {
   "": "Overview",
   approvals: "Waiting",
@@ -70,6 +71,7 @@ function paint() {
   const isSignedIn = shown.page !== signInPage;
   const state = fault ? `${fault}${shown.at && ` This is as of ${hour(shown.at, true)}.`}` : "Live";
   const focused = document.activeElement;
+  const wasAtTheEnd = scrollY > 0 && scrollY + innerHeight >= document.documentElement.scrollHeight - NEAR_THE_END_PX;
   document.title = `${shown.page.title} · tickd`;
   mindingThePointer(() => {
     patch(header, [
@@ -79,6 +81,7 @@ function paint() {
     ]);
     patch(main, h("div", { key: isSignedIn && shown.address.split("?")[0] }, shown.page.view()));
   });
+  if (shown.page.grows && wasAtTheEnd) scrollTo(0, document.documentElement.scrollHeight);
   // A node that has been moved loses the focus.
   if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
@@ -133,6 +136,8 @@ async function navigated() {
   await refresh();
   main.focus({ preventScroll: true });
   scrollTo(0, scrolled.get(entry) ?? 0);
+  const wanted = [...main.querySelectorAll("section")].find(({ dataset }) => dataset.title === here().query.at);
+  if (!scrolled.has(entry)) wanted?.scrollIntoView();
 }
 
 history.scrollRestoration = "manual";

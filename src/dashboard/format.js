@@ -21,6 +21,10 @@ export const gist = (markdown) => brief(markdown.replace(/^#+ |^[-*] |\*\*|`|^[-
 export const visible = (text) =>
   text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`);
 
+/** Emoji and several scripts need the joiners. @type {(text: string) => string} */
+export const visibleInProse = (text) =>
+  text.replaceAll("\r\n", "\n").replace(/[^\u200c\u200d]+/g, (between) => visible(between));
+
 /** @type {(at: Time) => string} */
 export function day(at) {
   const date = new Date(at);

@@ -34,7 +34,8 @@ export const time = (at) => at && h("time", { datetime: at, title: new Date(at).
 export const faint = (...children) => h("p.faint", children);
 
 /** @type {(title: string, ...children: View[]) => View} */
-export const section = (title, ...children) => h("section", { key: title }, h("h2", title), children);
+export const section = (title, ...children) =>
+  h("section", { key: title, "data-title": title }, h("h2", title), children);
 
 /** @type {(summary: string, ...children: View[]) => View} */
 export const folded = (summary, ...children) => h("details", { key: summary }, h("summary", summary), children);

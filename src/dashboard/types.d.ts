@@ -278,6 +278,8 @@ type View = import("./dom.js").Tag | string | number | false | null | undefined 
 
 /** `view` is called again whenever the page is painted, also with no new data. */
 interface Page {
+  /** A reader who is at its end stays there. */
+  grows?: boolean;
   title: string;
   view: () => View;
 }

@@ -117,6 +117,10 @@ for (const [size, setup] of Object.entries(SETUPS)) {
       assert.deepEqual(names.slice(0, 5).sort(), ["broken", "customer-*", "often", "reader", "triage"]);
       await follow("customer-*");
       await row(part("Agents"), "customer-west").waitFor();
+      await until(async () => (await part("Agents").boundingBox()).y < setup.viewport.height);
+      await page.setViewportSize({ width: 800, height: 600 });
+      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 800);
+      await page.setViewportSize(setup.viewport);
     });
 
     test("a script is shown whole, and can be approved as edited; a question is answered", async () => {
@@ -128,6 +132,7 @@ for (const [size, setup] of Object.entries(SETUPS)) {
       const session = await card.getByRole("link", { name: "Its session" }).getAttribute("href");
       await card.getByText("Edit", { exact: true }).click();
       await card.getByLabel("command").fill("echo edited");
+      assert.equal(await card.getByRole("button", { name: "Approve", exact: true }).count(), 0);
       await inspect("approvals");
       await press("Approve as edited", card);
       await until(async () => (await waiting()) === 24);
@@ -224,7 +229,7 @@ for (const [size, setup] of Object.entries(SETUPS)) {
 
     test("a signed webhook's event shows its payload and its ticks, and one can be sent for later", async () => {
       await go("agents/triage/inbox?status=dead");
-      await page.locator("tbody a").first().click();
+      await row(page, "dead").getByRole("link").first().click();
       await part("Payload").getByText("onerror").first().waitFor();
       await row(part("Its ticks"), "the tracker refused").waitFor();
       await inspect("event");
@@ -242,6 +247,7 @@ for (const [size, setup] of Object.entries(SETUPS)) {
       await go("agents/triage/inbox");
       await page.getByText("Send an event").click();
       await page.getByLabel("Summary").fill("Look later");
+      await page.getByLabel("Payload").fill('{"id": 1234567890123456789}');
       await page.getByLabel("Not before").fill("2099-01-01T09:00");
       await page
         .getByLabel("Attachments")
@@ -250,6 +256,7 @@ for (const [size, setup] of Object.entries(SETUPS)) {
       await row(page, /Look later.*delayed.*until Thu.*2099, 09:00/).waitFor();
       await inspect("inbox");
       await follow("Look later");
+      await see("1234567890123456789");
       const [saved] = await Promise.all([page.waitForEvent("download"), press("Save a.html (1 kB)")]);
       assert.equal(readFileSync(await saved.path(), "utf8"), MARKUP);
     });
@@ -305,6 +312,14 @@ for (const [size, setup] of Object.entries(SETUPS)) {
         await page.getByText(text).first().waitFor({ state: "attached" });
         await inspect(to.replaceAll("/", "-"));
       }
+    });
+
+    test("a date can be typed on the bill", async () => {
+      await go("costs");
+      await page.getByLabel("From").fill("0002-11-15");
+      await see("Give two days");
+      await page.getByLabel("From").fill("2020-11-15");
+      await part("By agent").waitFor();
     });
 
     test("a refresh keeps a selection, the focus and what is typed", async () => {

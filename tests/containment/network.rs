@@ -177,10 +177,8 @@ async fn real_servers_give_git_pip_and_npm_their_packages_through_the_proxy() {
     })
     .await;
     let url = &registry.url;
-    let pip = format!(
-        "{} -m pip install --no-index --disable-pip-version-check",
-        std::env::var("TICKD_TEST_PYTHON").unwrap()
-    );
+    let python = std::env::var("TICKD_TEST_PYTHON").unwrap();
+    let pip = format!("{python} -m pip install --no-index --disable-pip-version-check");
     let npm = format!("npm install --no-audit --no-update-notifier --registry {url}");
     let cases = [
         (bash(&format!("{BY_PROXY} git clone -q {url}/app.git && cat app/file")), WORKS, "cloned"),
@@ -189,7 +187,9 @@ async fn real_servers_give_git_pip_and_npm_their_packages_through_the_proxy() {
     ];
     let mock = playing(&cases).await;
     let site = Site::new(&mock);
-    site.agent("a", &format!("workdir: own\nsandbox: {{network: ['{}'], read: ['~']}}", address(&registry)));
+    // The checkout may be under /tmp, which commands do not see.
+    let venv = python.trim_end_matches("bin/python");
+    site.agent("a", &format!("workdir: own\nsandbox: {{network: ['{}'], read: ['~', '{venv}']}}", address(&registry)));
     assert_cases(&site.start().await.tick("a").await, &cases);
 }
 

@@ -65,3 +65,20 @@ async fn it_tells_each_thing_once_also_what_has_recovered() {
     assert!(!site.ok(&["digest", "--since", &Timestamp::now().to_string()]).await.contains("flaky"));
     assert_has(site.run(&["digest", "--since", "dusk"]).await.err, "such as 12h");
 }
+
+#[tokio::test]
+async fn failures_that_go_on_are_counted_from_their_first_until_their_agent_is_gone() {
+    let site = Site::new(&Mock::script(Vec::new()).await);
+    let server = site.write("agents/a.yaml", "type: daemon\ncommand: 'false'\nschedule: {interval: off}").start().await;
+    let troubles = async |since: Timestamp| server.list(&format!("/digest?since={since}"), "troubles").await;
+    for count in 1..=2 {
+        let before = Timestamp::now();
+        let tick = server.tick("a").await;
+        for since in [before, Timestamp::now()] {
+            let told = troubles(since).await.remove(0);
+            assert_eq!((&told["count"], &told["sessionId"]), (&json!(count), &tick["id"]));
+        }
+    }
+    std::fs::remove_file(site.root.join("agents/a.yaml")).unwrap();
+    until("it is no longer wrong", async || troubles(Timestamp::now()).await.is_empty().then_some(())).await;
+}

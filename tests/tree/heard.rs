@@ -103,5 +103,5 @@ async fn what_a_removal_cancels_is_told_once() {
     sim.reload().await;
     pass("3h").await;
     assert_eq!(sim.alerts().await[1..], [("agent_removed".into(), Opened)]);
-    assert!(sim.outside.facts().sent[1].notification.text.contains("3 session(s) that waited are cancelled"));
+    assert!(sim.outside.facts().sent[1].notification.text.contains("what waited is cancelled (3 sessions: "));
 }

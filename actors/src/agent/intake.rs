@@ -202,8 +202,11 @@ impl Looking<'_> {
             }
         }
         if !problems.is_empty() {
-            let message =
-                format!("the source {name} could not take {} item(s) whole:\n{}", problems.len(), problems.join("\n"));
+            let message = format!(
+                "the source {name} could not take {} whole:\n{}",
+                text::counted(problems.len() as u64, "item"),
+                problems.join("\n")
+            );
             tracing::warn!(agent = %agent.name, "{}", text::line(&message, 2000));
             ledger.raise(tx, NewIncident::new(&agent.name, IncidentKey::BadItem(name.clone()), message)).await?;
         }

@@ -10,7 +10,9 @@ use super::db::Ledger;
 use super::paging::Paging;
 use super::sessions::SessionFilter;
 use crate::ports::store::{Scan, StoreError};
-use crate::records::{Alert, AlertKind, Entry, IncidentKey, Mode, Reason, Session, Status, keys, words};
+use crate::records::{
+    Alert, AlertKind, Entry, Incident, IncidentKey, Mode, Reason, Session, Status, WORKSPACE, keys, words,
+};
 
 /// Of each kind of record that is read.
 const MAX_READ: usize = 50_000;
@@ -127,6 +129,20 @@ impl Digest {
         old.first_at = first_at;
     }
 
+    /// Failures that go on are counted from their first, however recently somebody has looked.
+    fn add_open(&mut self, incident: &Incident) {
+        let session = incident.latest_session;
+        let began = session.and_then(|id| Timestamp::from_second(id.get_timestamp()?.to_unix().0 as i64).ok());
+        let first = Trouble::of_alert(&incident.agent, &incident.key, incident.opened_at, &incident.message);
+        let last_at = began.map_or(first.last_at, |began| began.max(first.last_at));
+        let told = self.entry(Trouble { count: incident.count, session, last_at, ..first });
+        told.is_open = !incident.key.is_news();
+        if told.kind == TroubleKind::Failed {
+            told.count = told.count.max(incident.count);
+            told.first_at = told.first_at.min(incident.opened_at);
+        }
+    }
+
     /// For what a record of another kind may have told already.
     fn entry(&mut self, trouble: Trouble) -> &mut Trouble {
         self.troubles.entry(trouble.identity()).or_insert(trouble)
@@ -140,12 +156,13 @@ impl Ledger {
             self.digest_sessions(&mut digest, status, since).await?;
         }
         self.digest_alerts(&mut digest, since).await?;
-        for incident in
-            self.open_incidents().await?.iter().filter(|incident| !matches!(incident.key, IncidentKey::Approval(_)))
-        {
-            let trouble = Trouble::of_alert(&incident.agent, &incident.key, incident.opened_at, &incident.message);
-            let told = digest.entry(Trouble { count: incident.count, session: incident.latest_session, ..trouble });
-            told.is_open = !incident.key.is_news();
+        let workspace = self.workspace();
+        // Nothing will ever end the incident of an agent that is gone.
+        let can_end = |incident: &&Incident| incident.agent == WORKSPACE || workspace.may_define(&incident.agent);
+        for incident in self.open_incidents().await?.iter().filter(can_end) {
+            if !matches!(incident.key, IncidentKey::Approval(_)) {
+                digest.add_open(incident);
+            }
         }
         for inbox in self.inbox_gauges().await?.iter().filter(|inbox| inbox.load.dead > 0) {
             let trouble =
@@ -154,7 +171,7 @@ impl Ledger {
             told.count = inbox.load.dead.unsigned_abs();
             told.is_open = true;
         }
-        for (name, entry) in &self.workspace().entries {
+        for (name, entry) in &workspace.entries {
             if let Some(problem) = entry.problems.iter().find(|problem| problem.is_error()) {
                 digest
                     .entry(Trouble::of_alert(name, &IncidentKey::NotLoaded, self.now(), &problem.to_string()))

@@ -67,7 +67,7 @@ impl Ledger {
             key: new.key,
             alert: self.new_id(),
             message: message.clone(),
-            latest_session: None,
+            latest_session: new.session,
             hops: new.hops,
             opened_at: now,
             count: 1,
@@ -200,7 +200,7 @@ impl Ledger {
     pub(crate) fn lapse(&self, tx: &mut Tx, incident: &Incident) {
         tx.unchanged(incident).delete(incident);
         if incident.count > 1 && incident.key.tells_of_each() {
-            let message = format!("{} more time(s) since: {}", incident.count - 1, incident.message);
+            let message = format!("{} since: {}", text::counted(incident.count - 1, "more time"), incident.message);
             self.record_alert(tx, incident, AlertKind::Reminder, message, None, Origin::Outside);
         }
     }

@@ -138,7 +138,7 @@ pub struct Incident {
     pub alert: Uuid,
     /// The latest.
     pub message: String,
-    /// That of `message`, if it has been raised again.
+    /// That of `message`. Format 1 did not keep it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latest_session: Option<Uuid>,
     pub to: Vec<String>,

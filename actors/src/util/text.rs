@@ -47,6 +47,11 @@ pub fn spelt_out(raw: &str, spell: fn(char) -> String) -> String {
     text
 }
 
+/// With a noun whose plural ends in s.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub fn json_escape(c: char) -> String {
     format!("\\u{:04x}", u32::from(c))
 }

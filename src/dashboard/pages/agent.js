@@ -5,6 +5,7 @@ import { h } from "../dom.js";
 import { counted, range, spent, spentToday } from "../format.js";
 import { badge, facts, faint, link, pager, section, sessionTable, table, time } from "../parts.js";
 import { href } from "../place.js";
+import { shortApprovalCard } from "./approvals.js";
 import { bill } from "./costs.js";
 import { backfill, daemonActions, daemonState, timeline } from "./daemon.js";
 import { inbox } from "./inbox.js";
@@ -35,15 +36,23 @@ const sourceTable = (sources) =>
 
 /** @type {Tab} */
 async function activity({ name, place, about, daemon }) {
-  /** @type {[Paged<"slots", Slot>, Paged<"sessions", Session>, { sources: Source[] } | null, Digest]} */
-  const [slots, recent, watched, digest] = await Promise.all([
+  /** @type {[Paged<"slots", Slot>, Paged<"sessions", Session>, { sources: Source[] } | null, Digest, Paged<"approvals", Approval>]} */
+  const [slots, recent, watched, digest, waiting] = await Promise.all([
     get(["agents", name, "timeline"], { cursor: place.query.cursor, limit: 48 }),
     get(["sessions"], { agent: name, limit: 10 }),
     about?.sources.length ? get(["agents", name, "sources"]) : null,
     get(["digest"], { since: lastLook() }),
+    get(["approvals"], { limit: 1000 }),
   ]);
   const troubles = digest.troubles.filter(({ agent }) => agent === name).map((trouble) => [trouble]);
+  const asked = waiting.approvals.filter(({ agent }) => agent === name);
   return () => [
+    asked.length > 0 &&
+      section(
+        "Waiting for you",
+        shortApprovalCard(asked[0]),
+        asked.length > 1 && h("p", link(["approvals"], `${asked.length - 1} more of its calls wait`)),
+      ),
     troubles.length > 0 && section("What went wrong", troubleTable(troubles, "")),
     (daemon?.schedule || slots.slots.length > 0) &&
       section("Timeline", timeline(slots.slots), pager(slots.nextCursor), daemon && backfill(daemon)),

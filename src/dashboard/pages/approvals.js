@@ -1,15 +1,24 @@
 // Calls and questions that wait for a person.
 
-import { get, send } from "../api.js";
+import { get, parse, send } from "../api.js";
 import { action, field, form, lines } from "../controls.js";
 import { h } from "../dom.js";
-import { clock, visible } from "../format.js";
+import { brief, clock, visible, visibleInProse } from "../format.js";
 import { agentLink, argumentList, asText, exposure, faint, folded, link, pager } from "../parts.js";
 
 /** @type {(approval: Approval, body: unknown, said: string) => Promise<string>} */
 async function decide({ id }, body, said) {
   await send(["approvals", id], body);
   return said;
+}
+
+/** @type {(name: string, text: string) => unknown} */
+function parsed(name, text) {
+  try {
+    return parse(text);
+  } catch {
+    throw new Error(`${name} must stay JSON, such as a number or a list. Nothing was approved.`);
+  }
 }
 
 /** @type {(approval: Approval) => View} */
@@ -20,14 +29,14 @@ function editor(approval) {
       const text = String(values.get(name));
       // A field changes line ends by itself, which is no edit.
       if (text === asText(value).replaceAll("\r\n", "\n")) return [name, value];
-      return [name, typeof value === "string" ? text : JSON.parse(text)];
+      return [name, typeof value === "string" ? text : parsed(name, text)];
     });
     return decide(approval, { decision: "approve", arguments: Object.fromEntries(edited) }, "Approved as edited.");
   };
   const fields = old.map(([name, value]) =>
     lines(name, name, { spellcheck: "false", rows: Math.min(20, asText(value).split("\n").length + 1) }, asText(value)),
   );
-  return folded("Edit", form("Approve as edited", submit, fields));
+  return h("div.editor", folded("Edit", form("Approve as edited", submit, fields)));
 }
 
 /** @type {(approval: Approval) => View} */
@@ -36,7 +45,7 @@ export function approvalCard(approval) {
   const answer = (/** @type {unknown} */ text) => decide(approval, { answer: text }, "Answered.");
   const deny = (/** @type {unknown} */ reason) => decide(approval, { decision: "deny", reason }, "Denied.");
   const ofQuestion = question && [
-    h("p.text", visible(question.text)),
+    h("p.text", visibleInProse(question.text)),
     h(
       "div.row",
       question.choices.map((choice) => action(choice, () => answer(choice))),
@@ -47,7 +56,7 @@ export function approvalCard(approval) {
     note && h("p.text", visible(note)),
     argumentList(approval.arguments),
     h(
-      "div.row",
+      "div.row.unedited",
       action("Approve", () => decide(approval, { decision: "approve" }, "Approved."), { isMain: true }),
       action("Deny", () => deny(null)),
     ),
@@ -72,6 +81,20 @@ export function approvalCard(approval) {
     ),
     exposure(approval.exposure),
     ofQuestion ?? ofCall(),
+  );
+}
+
+/** Among other things. What is too long for that cannot be approved from here. @type {(approval: Approval) => View} */
+export function shortApprovalCard(approval) {
+  const { id, agent, tool, sessionId } = approval;
+  const text = Object.values(approval.arguments).map(asText).join("\n");
+  if (text.length < 800 && text.split("\n").length <= 12) return approvalCard(approval);
+  return h(
+    "article.card",
+    { key: id },
+    h("h3", agentLink(agent), " wants to run ", h("code", tool)),
+    h("pre", visible(brief(text, 200))),
+    h("p", link(["sessions", sessionId], "Read all of it, and decide")),
   );
 }
 

@@ -1,6 +1,6 @@
 // The bill, as charts.
 
-import { get } from "../api.js";
+import { get, Refused } from "../api.js";
 import { filter } from "../controls.js";
 import { h } from "../dom.js";
 import { counted, day, dollars } from "../format.js";
@@ -9,6 +9,7 @@ import { agentLink, facts, faint, folded, section, table } from "../parts.js";
 const DAY_MS = 86_400_000;
 const MOST_DAYS = 400;
 const MOST_BARS = 20;
+const MOST_ROWS = 500;
 
 /** @type {(row: CostRow) => string} */
 function apart({ callsOfUnknownCost, estimatedTokens, estimatedCostUsd }) {
@@ -38,9 +39,15 @@ function bars(costs, name, label, most) {
     Tokens: ({ tokens }) => tokens.toLocaleString("en"),
     ...(apart(costs.total) && { "Apart from that": apart }),
   };
+  const rest = costs.rows.slice(most);
   return [
     table(costs.rows.slice(0, most), ({ key }) => key, columns, "Nothing was spent."),
-    costs.rows.length > most && faint(`And ${costs.rows.length - most} more, which the command tickd cost lists.`),
+    rest.length > 0 &&
+      folded(
+        `${rest.length} more`,
+        table(rest.slice(0, MOST_ROWS), ({ key }) => key, columns, ""),
+        rest.length > MOST_ROWS && faint("The command tickd cost lists them all."),
+      ),
   ];
 }
 
@@ -72,14 +79,22 @@ function columnsByDay(costs) {
 /** @type {(place: Place, agent?: string) => Promise<() => View>} */
 export async function bill(place, agent) {
   const { from, to } = place.query;
-  /** @type {Costs[]} */
-  const [days, agents, models] = await Promise.all(
-    ["day", "agent", "model"].map((by) => get(["costs"], { from, to, by, agent })),
+  const dates = (/** @type {Place} */ shown) =>
+    h("div.filters", filter("From", "from", shown, "date"), filter("To", "to", shown, "date"));
+  /** @type {Costs[] | Refused} */
+  const bills = await Promise.all(["day", "agent", "model"].map((by) => get(["costs"], { from, to, by, agent }))).catch(
+    (error) => {
+      if (error instanceof Refused && error.status === 400) return error;
+      throw error;
+    },
   );
+  // A date that is being typed is a wrong one until its last digit.
+  if (bills instanceof Refused) return () => [dates(place), faint("Give two days, the earlier one first.")];
+  const [days, agents, models] = bills;
   const { total } = days;
-  const shown = { ...place, query: { from: days.from, to: days.to } };
   return () => [
-    h("div.filters", filter("From", "from", shown, "date"), filter("To", "to", shown, "date")),
+    dates({ ...place, query: { from: days.from, to: days.to } }),
+    faint("Days are those of the workspace's time zone."),
     facts({
       Total: dollars(total.knownCostUsd),
       Tokens: total.tokens.toLocaleString("en"),

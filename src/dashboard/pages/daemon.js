@@ -29,7 +29,7 @@ export function daemonActions({ name, active }) {
 
 /** Every slot, whether it ran or not, with the newest day first. @type {(slots: Slot[]) => View} */
 export function timeline(slots) {
-  if (slots.length === 0) return faint("It has had no slot.");
+  if (slots.length === 0) return faint("No slot has come due yet.");
   const withSeconds = slots.some(({ at }) => Date.parse(at) % 60_000 !== 0);
   const mark = (/** @type {Slot} */ { at, status, sessionId, count }) =>
     h(
@@ -54,11 +54,15 @@ async function startBackfill(name, values) {
     deliver: values.has("deliver"),
     force: values.has("force"),
   };
+  if (asked.from > asked.to) throw new Error("From must be earlier than To.");
   /** @type {BackfillPlan} */
   const plan = await send(["agents", name, "backfill"], { ...asked, dryRun: true });
-  if (!plan.first) throw new Error(`No slot would run. ${counted(plan.needForce, "slot")} may have run already.`);
+  const doubtful = plan.needForce > 0 ? ` ${counted(plan.needForce, "slot")} may have run already.` : "";
+  if (!plan.first) throw new Error(`No slot would run.${doubtful}`);
   const slots = `${counted(plan.count, "slot")}, ${range(plan.first, plan.last)}`;
-  if (!confirm(`Run ${slots}? Tools and commands really run. Likely: ${dollars(plan.likelyCostUsd)}.`)) return "";
+  if (!confirm(`Run ${slots}? Tools and commands really run. Likely: ${dollars(plan.likelyCostUsd)}.`)) {
+    throw new Error("Nothing was started.");
+  }
   await send(["agents", name, "backfill"], asked);
   return `Started ${slots}.`;
 }

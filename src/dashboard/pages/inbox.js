@@ -1,6 +1,6 @@
 // An agent's events, and one event with the ticks that had it.
 
-import { get, getIfThere, send } from "../api.js";
+import { get, getIfThere, parse, send } from "../api.js";
 import { action, choice, field, form, lines } from "../controls.js";
 import { h } from "../dom.js";
 import { brief, clock, visible } from "../format.js";
@@ -46,7 +46,7 @@ const encoded = (file) =>
 /** @type {(text: string) => unknown} */
 function jsonOrText(text) {
   try {
-    return JSON.parse(text);
+    return parse(text);
   } catch {
     return text || null;
   }

@@ -6,11 +6,13 @@ import { h } from "../dom.js";
 import { brief } from "../format.js";
 import { faint, folded, PAGE, pager, section, table, time } from "../parts.js";
 
+const MOST_FOUND = 100;
+
 /** @type {(place: Place, agent?: string) => Promise<() => View>} */
 export async function noteList(place, agent) {
   const { q, cursor } = place.query;
   /** @type {Paged<"entries", Note>} */
-  const page = await get(["memory"], { agent, q, cursor, limit: q ? 100 : PAGE });
+  const page = await get(["memory"], { agent, q, cursor, limit: q ? MOST_FOUND : PAGE });
   const add = (/** @type {FormData} */ values) =>
     send(["memory"], { agent, content: values.get("content"), subject: values.get("subject") || null }).then(
       () => "Saved.",
@@ -34,6 +36,7 @@ export async function noteList(place, agent) {
       ),
       h("div.filters", filter("Search", "q", place)),
       table(page.entries, ({ id }) => id, columns, "No notes."),
+      page.entries.length === MOST_FOUND && faint(`These are the best ${MOST_FOUND}. More words narrow them down.`),
       pager(page.nextCursor),
     );
 }

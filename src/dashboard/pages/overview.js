@@ -6,7 +6,7 @@ import { h } from "../dom.js";
 import { brief, clock, counted, range, spaced, spentToday, troubleInWords } from "../format.js";
 import { agentLink, badge, faint, link, outcome, pager, section, table, time, tone } from "../parts.js";
 import { hereWith, refine } from "../place.js";
-import { approvalCard } from "./approvals.js";
+import { shortApprovalCard } from "./approvals.js";
 import { daemonActions, daemonState } from "./daemon.js";
 
 const isPhone = () => matchMedia("(max-width: 760px)").matches;
@@ -39,7 +39,9 @@ export const troubleTable = (groups, none) =>
     ([{ family, agent, kind, key }]) => `${family ?? agent} ${kind} ${key}`,
     {
       Agent: ([{ agent, family }, ...others]) =>
-        others.length > 0 ? link([""], `${others.length + 1} of ${family}`, { q: `${family}-*` }) : agentLink(agent),
+        others.length > 0
+          ? link([""], `${others.length + 1} of ${family}`, { q: `${family}-*`, at: "Agents" })
+          : agentLink(agent),
       What: (group) => {
         const [{ kind, key, open }] = group;
         const words = troubleInWords(
@@ -48,8 +50,7 @@ export const troubleTable = (groups, none) =>
         );
         return [
           badge(words, open ? "bad" : "wary"),
-          kind === "failed" && `${spaced(key)}, `,
-          open ? "not over" : "over",
+          h("small", kind === "failed" && `Reason: ${spaced(key)}. `, open ? "Not over." : "Over."),
         ];
       },
       When: ([{ firstAt, lastAt, kind }]) => kind !== "not_loaded" && range(firstAt, lastAt),
@@ -80,7 +81,8 @@ const rosterTable = (rows) =>
     rows,
     ({ name }) => name,
     {
-      Agent: ({ name, members }) => (members ? link([""], `${name}-*`, { q: `${name}-*` }) : agentLink(name)),
+      Agent: ({ name, members }) =>
+        members ? link([""], `${name}-*`, { q: `${name}-*`, at: "Agents" }) : agentLink(name),
       State: stateOf,
       Next: ({ daemon }) => daemon && [time(daemon.nextTickAt), h("small", daemon.scheduleInWords)],
       Latest: ({ daemon }) => {
@@ -119,6 +121,7 @@ export async function overview(place) {
   const more = digest.cut || digest.troubleCount > digest.troubles.length ? " or more" : "";
   const shown = all ? troubles : troubles.slice(0, isPhone() ? 4 : 8);
   const next = Number(offset) + limit;
+  const wholeList = hereWith({ all: true, at: "What went wrong" });
   const markAsSeen = async () => {
     sessionStorage.setItem(scoped("since"), digest.until);
     refine({ since: null });
@@ -128,7 +131,7 @@ export async function overview(place) {
     digest.waitingCount > 0 &&
       section(
         "Waiting for you",
-        h("div", digest.waiting.slice(0, isPhone() ? 1 : 2).map(approvalCard)),
+        h("div", digest.waiting.slice(0, isPhone() ? 1 : 2).map(shortApprovalCard)),
         digest.waitingCount > 1 && h("p", link(["approvals"], `See all ${digest.waitingCount} that wait`)),
       ),
     section(
@@ -143,7 +146,7 @@ export async function overview(place) {
         troubles.length > open && action("Mark as seen", markAsSeen),
       ),
       troubleTable(shown, `Nothing since ${clock(digest.since)}.`),
-      shown.length < troubles.length && h("p", h("a", { href: hereWith({ all: true }) }, `See all ${troubles.length}`)),
+      shown.length < troubles.length && h("p", h("a", { href: wholeList }, `See all ${troubles.length}`)),
     ),
   ];
   const view = () => [
@@ -153,13 +156,8 @@ export async function overview(place) {
     h(
       "div.tiles",
       tile(digest.waitingCount, "waiting for you", "#/approvals", digest.waitingCount > 0 ? "wary" : "plain"),
-      tile(open + more, "wrong now", hereWith({ all: true }), open > 0 ? "bad" : "plain"),
-      tile(
-        troubles.length - open + more,
-        "went wrong, and over",
-        hereWith({ all: true }),
-        troubles.length > open ? "wary" : "plain",
-      ),
+      tile(open + more, "wrong now", wholeList, open > 0 ? "bad" : "plain"),
+      tile(troubles.length - open + more, "went wrong, and over", wholeList, troubles.length > open ? "wary" : "plain"),
       tile(spentToday(status.today), "spent today", "#/costs", "plain"),
     ),
     status.errors.length > 0 &&

@@ -121,6 +121,10 @@ export async function session({ segments }) {
       }),
       result,
       asked.length > 0 && section("Waiting for you", asked.map(approvalCard)),
+      own.status === "waiting" &&
+        !own.retryAt &&
+        asked.length === 0 &&
+        h("p.callout.wary", "A delegate further down ", link(["approvals"], "waits for you"), "."),
       exposure(own.exposure),
       steps.length > 0 &&
         section(
@@ -145,5 +149,5 @@ export async function session({ segments }) {
           : folded("Ask about this session", chatForm(own.agent, { fromSessionId: own.id }))),
     ];
   };
-  return { title: `${own.agent}, ${when(own)}`, view };
+  return { title: `${own.agent}, ${when(own)}`, view, grows: isOpen && own.mode === "chat" };
 }

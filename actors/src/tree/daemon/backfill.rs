@@ -82,9 +82,9 @@ impl Draft {
             Sequel::GivesUp => {
                 self.end_backfill();
                 let message = format!(
-                    "its backfill has stopped with {} slot(s) to go, because {MAX_FAILURES_IN_A_ROW} in a row failed; \
+                    "its backfill has stopped with {} to go, because {MAX_FAILURES_IN_A_ROW} in a row failed; \
                      ask for it again once that is mended. The last said: {}",
-                    progress.slots - progress.begun,
+                    text::counted((progress.slots - progress.begun) as u64, "slot"),
                     text::line(&outcome.failure()?.error, 300)
                 );
                 return Some(NewIncident::new(&self.record.agent, IncidentKey::BackfillStopped, message));

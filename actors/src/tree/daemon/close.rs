@@ -154,7 +154,8 @@ impl DaemonState {
             return None;
         }
         let see = format!("see `tickd inbox {} --status dead`", agent.name);
-        let message = format!("{} event(s) could not be handled; {see}\n{}", dead.len(), dead.join("\n"));
+        let events = text::counted(dead.len() as u64, "event");
+        let message = format!("{events} could not be handled; {see}\n{}", dead.join("\n"));
         Some(NewIncident::new(&agent.name, IncidentKey::DeadEvent, message))
     }
 

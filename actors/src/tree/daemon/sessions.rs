@@ -17,6 +17,7 @@ use crate::records::{Failure, IncidentKey, Mode, Outcome, Phase, Reason, Session
 use crate::rules::incidents::NewIncident;
 use crate::rules::phase::{self, Move};
 use crate::rules::resume;
+use crate::util::text::counted;
 use crate::util::time::{doubled, elapsed};
 
 pub(super) struct OpenSession {
@@ -253,10 +254,11 @@ impl DaemonState {
         let mut cancelled = Vec::new();
         if !waiting.is_empty() {
             let ids = Vec::from_iter(waiting.iter().copied().map(short_id)).join(", ");
-            cancelled.push(format!("{} session(s) that waited are cancelled: {ids}", waiting.len()));
+            cancelled.push(format!("what waited is cancelled ({}: {ids})", counted(waiting.len() as u64, "session")));
         }
         if let Some(progress) = self.record.backfill {
-            cancelled.push(format!("its backfill ends with {} slot(s) to go", progress.slots - progress.begun));
+            let left = counted((progress.slots - progress.begun) as u64, "slot");
+            cancelled.push(format!("its backfill ends with {left} to go"));
         }
         if !cancelled.is_empty() {
             let message = format!("its file was removed, so {}", cancelled.join(", and "));

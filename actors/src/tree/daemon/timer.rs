@@ -16,7 +16,7 @@ use crate::{
         phase::{self, Move},
         slots,
     },
-    util::time::elapsed,
+    util::{text, time::elapsed},
 };
 
 const WHY_MISSED: &str = "the server was down or held up, or the agent was not loaded";
@@ -104,7 +104,8 @@ impl DaemonState {
     fn missed_incident(&self, Slots { first, last, count }: Slots) -> NewIncident {
         let how_long =
             if self.agent.schedule.is_open(self.now()) { "for longer than `catch_up`" } else { "until after `hours`" };
-        let message = format!("{count} slot(s) from {first} to {last} did not run: {WHY_MISSED}, {how_long}");
+        let slots = text::counted(count, "slot");
+        let message = format!("{slots} from {first} to {last} did not run: {WHY_MISSED}, {how_long}");
         NewIncident::new(&self.agent.name, IncidentKey::Failure(Reason::Missed), message)
     }
 
