@@ -1,5 +1,5 @@
 # docker build -t tickd .
-# docker run --init -v "$PWD/workspace:/workspace" -p 127.0.0.1:5050:5050 --user "$(id -u):$(id -g)" \
+# docker run --init --stop-timeout 900 -v "$PWD/workspace:/workspace" -p 127.0.0.1:5050:5050 --user "$(id -u):$(id -g)" \
 #   --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined tickd
 #
 # The three options let bubblewrap make namespaces and mount /proc. Without them commands get only the partial sandbox,

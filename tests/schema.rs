@@ -72,7 +72,14 @@ async fn the_examples_and_the_manual_fit_and_mistakes_do_not() {
     for (name, text) in texts {
         assert_eq!(if name == "tickd.yaml" { &settings } else { &agent }.objection(&text), None, "{name}: {text}");
     }
-    for mistake in ["shedule: {}", "schedule: {on_crash: retry}", "inbox: {parallel: 0}", "sources: {a: {fed: b}}"] {
+    assert_eq!(agent.objection("schedule: {on_crash: '{{how}}', max_queued: '{{n}}'}"), None);
+    for mistake in [
+        "shedule: {}",
+        "schedule: {on_crash: retry}",
+        "inbox: {parallel: 0}",
+        "schedule: {interval: 300}",
+        "sources: {a: {fed: b}}",
+    ] {
         assert!(agent.objection(mistake).is_some(), "{mistake}");
     }
 }
@@ -156,6 +163,7 @@ async fn every_key_that_is_listed_is_read_with_its_choices_and_its_range() {
     for (file, schema) in [("agents/a.yaml", &agent), ("tickd.yaml", &settings)] {
         assert!(!is_taken(file, &["budget", "nonsense"], &json!(1)));
         for (path, key) in keys(&schema.json, &[]).into_iter().filter(|(path, _)| path[0] != "defaults") {
+            let key = key.pointer("/anyOf/0").unwrap_or(key);
             let offered = ["enum", "examples"].iter().flat_map(|word| key[word].as_array().into_iter().flatten());
             let bounds = [&key["minimum"], &key["maximum"], &Value::Null];
             for value in offered.chain(bounds) {

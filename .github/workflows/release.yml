@@ -18,6 +18,7 @@ jobs:
       - run: rustup update stable
       - name: The tag is the package's version
         run: test "$GITHUB_REF_NAME" = "v$(cargo pkgid -p tickd | sed 's/.*[#@]//')"
+      - run: cargo test --locked
       - run: .ci/release
       - uses: actions/upload-artifact@v4
         with:

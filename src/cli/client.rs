@@ -99,11 +99,13 @@ impl Client {
         }
     }
 
-    pub async fn close(self) {
-        if let Self::Local { guard: Some((tree, _lock)), .. } = self {
-            tree.shut_down();
-            let _ = tree.ended().await;
-        }
+    pub async fn close(mut self) {
+        let Self::Local { guard, .. } = &mut self else { return };
+        let Some((tree, _lock)) = guard.take() else { return };
+        tree.shut_down();
+        let _ = tree.ended().await;
+        // The store is closed before the lock lets the next process at it.
+        drop(self);
     }
 
     pub async fn open(

@@ -4,7 +4,7 @@
 macro_rules! say {
     ($($argument:tt)*) => {{
         use std::io::Write;
-        let _ = writeln!(std::io::stdout(), $($argument)*);
+        $crate::cli::output::note_written(writeln!(std::io::stdout(), $($argument)*));
     }};
 }
 
@@ -41,7 +41,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use tracing::Level;
 
@@ -64,7 +64,7 @@ pub fn main() -> ExitCode {
         let outcome = runtime.block_on(run(&global, command));
         // A read that blocks for good must not keep the process alive.
         runtime.shutdown_timeout(std::time::Duration::from_millis(500));
-        outcome
+        if serves { outcome } else { outcome.and_then(output::if_all_written) }
     });
     logging::finish();
     if let Err(error) = &outcome {
@@ -97,8 +97,9 @@ async fn run(global: &Global, command: Command) -> Exit {
             Ok(true)
         }
         Command::Man { folder } => {
-            std::fs::create_dir_all(&folder)?;
-            clap_mangen::generate_to(Cli::command(), folder)?;
+            std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+                .with_context(|| format!("cannot write into the folder {}", folder.display()))?;
             Ok(true)
         }
         Command::Import { from: args::Origin::Supyagent, dry_run } => import::supyagent(global, dry_run).await,

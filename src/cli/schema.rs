@@ -43,14 +43,15 @@ impl Of {
     pub fn json(self) -> Result<String> {
         let mut all = tickd_config::yaml::parse(include_str!("schema.yaml")).map_err(|why| anyhow!(why))?;
         let mut schema = all[self.name()].take();
-        complete(&mut schema);
+        complete(&mut schema, matches!(self, Self::Agent));
         schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
         Ok(serde_json::to_string_pretty(&schema)?)
     }
 }
 
 /// Adds what holds throughout: a null counts as absent, and a key that is not listed is a mistake.
-fn complete(schema: &mut Value) {
+/// In an agent's file, a family's variable may stand for any single value.
+fn complete(schema: &mut Value, has_variables: bool) {
     let Some(keywords) = schema.as_object_mut() else { return };
     if keywords.contains_key("properties") {
         keywords.insert("additionalProperties".into(), json!(false));
@@ -58,15 +59,24 @@ fn complete(schema: &mut Value) {
     if keywords.contains_key("additionalProperties") {
         keywords.entry("type").or_insert(json!("object"));
     }
-    for (keyword, value) in keywords {
+    for (keyword, value) in keywords.iter_mut() {
         match (keyword.as_str(), value) {
             ("type", Value::Array(types)) => types.push(json!("null")),
             ("type", one) => *one = json!([one, "null"]),
             ("enum", Value::Array(choices)) => choices.push(Value::Null),
-            ("properties", Value::Object(inner)) => inner.values_mut().for_each(complete),
-            ("anyOf", Value::Array(inner)) => inner.iter_mut().for_each(complete),
-            ("additionalProperties", inner) => complete(inner),
+            ("properties", Value::Object(inner)) => inner.values_mut().for_each(|inner| complete(inner, has_variables)),
+            ("anyOf", Value::Array(inner)) => inner.iter_mut().for_each(|inner| complete(inner, has_variables)),
+            ("additionalProperties", inner) => complete(inner, has_variables),
             _ => {}
+        }
+    }
+    let is_single = ["integer", "number", "boolean"].iter().any(|name| schema["type"][0] == *name);
+    if has_variables && (is_single || schema.get("enum").is_some()) {
+        let variable = json!({"type": "string", "pattern": "\\{\\{"});
+        let description = schema.get("description").cloned();
+        *schema = json!({"anyOf": [schema.take(), variable]});
+        if let Some(description) = description {
+            schema["description"] = description;
         }
     }
 }

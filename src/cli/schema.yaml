@@ -4,7 +4,7 @@ shared:
   - &text {type: [string, number]}
   - &texts {type: [string, number, array], items: *text}
   - &flag {type: boolean}
-  - &duration {type: [string, number], examples: [30s, 15m, 1h30m, 2d]}
+  - &duration {type: string, pattern: '^[0-9.]+ *[a-zA-Z]|\{\{', examples: [30s, 15m, 1h30m, 2d]}
   - &ceiling {type: [number, string, boolean], examples: [100000, "off"]}
   - &url {type: string, examples: ["https://example.com"]}
   - &variable {type: string, description: The name of a variable in .env or the environment}
@@ -75,7 +75,7 @@ agent: &agent
         extra: {type: object, description: Fields that are added to each request}
         timeout: {<<: *duration, description: "Of one call, or of a silence in a stream"}
         max_retries: {type: integer, minimum: 0, maximum: 100}
-        retry_delay: *duration
+        retry_delay: {<<: *duration, type: [string, number]}
         retry_backoff: {type: number, minimum: 1, maximum: 100}
         context_window: {type: integer, minimum: 1000, maximum: 100000000}
         sees: {type: [string, array], items: {enum: [image, pdf]}, examples: [image]}
@@ -83,7 +83,7 @@ agent: &agent
     schedule:
       description: When it runs
       properties:
-        interval: {type: [string, number, boolean], examples: [5m, "off"]}
+        interval: {type: [string, boolean], pattern: '^[0-9.]+ *[a-zA-Z]|^off$|\{\{', examples: [5m, "off"]}
         cron: {type: string, examples: ["0 9 * * mon-fri"]}
         at: {<<: *texts, description: A time or a list of them, examples: ["2030-01-31 09:00"]}
         hours: {<<: *texts, description: It runs only within these, examples: ["mon-fri 09:00-18:00"]}

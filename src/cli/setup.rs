@@ -37,8 +37,9 @@ fn write(root: &Path, files: &[NewFile]) -> Result<Vec<String>> {
     for file in files.iter().filter(|file| !root.join(&file.path).exists()) {
         let path = root.join(&file.path);
         let create = || {
-            fs::create_dir_all(path.parent().unwrap_or(root))
-                .and_then(|()| fs::File::create_new(&path)?.write_all(&file.content))
+            fs::create_dir_all(path.parent().unwrap_or(root))?;
+            // Half a file would be taken for the user's own by the next try.
+            fs::File::create_new(&path)?.write_all(&file.content).inspect_err(|_| drop(fs::remove_file(&path)))
         };
         create().with_context(|| format!("cannot write {}", path.display()))?;
         written.push(file.path.display().to_string());
@@ -72,7 +73,7 @@ pub fn init(global: &Global, name: Option<&str>) -> Exit {
     }
     let written = write(&global.dir, &files)?;
     let next = match name {
-        Some(_) => "do what the first lines of tickd.yaml say",
+        Some(_) => "do what the first lines of its tickd.yaml say",
         None => "put your provider's key in .env (ANTHROPIC_API_KEY=...)",
     };
     let mut words = if written.is_empty() {
@@ -85,6 +86,10 @@ pub fn init(global: &Global, name: Option<&str>) -> Exit {
             "\nYour own {} stayed, and may lack what the example needs; `tickd check` says.",
             kept.join(" and ")
         );
+        if let Some(settings) = files.iter().find(|file| differs(file) && file.path == Path::new("tickd.yaml")) {
+            words +=
+                &format!("\nThe example's tickd.yaml is:\n\n{}", String::from_utf8_lossy(&settings.content).trim_end());
+        }
     }
     let ignored = fs::read_to_string(global.dir.join(".gitignore")).is_ok_and(|patterns| patterns.contains(".env"));
     let words = if ignored { words } else { format!("{words}\nAdd .env to .gitignore, so that no key is committed.") };

@@ -288,3 +288,12 @@ async fn every_command_has_an_example_and_a_completion() {
     assert_eq!(ran.code, 2);
     assert_has(ran.err, "'status'");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn output_that_cannot_be_written_is_a_failure() {
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let ran = std::process::Command::new(env!("CARGO_BIN_EXE_tickd")).arg("schema").stdout(full).output().unwrap();
+    assert_eq!(ran.status.code(), Some(1));
+    assert_has(String::from_utf8_lossy(&ran.stderr), "the output is not whole");
+}

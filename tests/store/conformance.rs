@@ -9,7 +9,7 @@ use tickd_actors::{
     records::{Counters, Hint, Kind, Row},
 };
 
-use crate::support::{disk::Disk, postgres};
+use crate::support::{disk::Disk, postgres, until};
 
 const KIND: Kind = Kind::Note;
 
@@ -162,4 +162,30 @@ async fn postgres_conforms() {
     let store = Postgres::open(&server.url()).await.unwrap();
     conforms(&store).await;
     batches_do_what_their_commits_would_one_by_one(&store).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's programs"]
+async fn postgres_goes_by_keys_with_plans_that_were_made_for_empty_tables() {
+    let server = postgres::Postgres::start();
+    let store = Postgres::open(&server.url()).await.unwrap();
+    let (client, connection) = tokio_postgres::connect(&server.url(), tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client.batch_execute("ANALYZE").await.unwrap();
+    let rows = 1000;
+    for n in 0..rows {
+        let id = n.to_string();
+        let changes = vec![put(&id, 0, &[&format!("i/{id}")], "0"), Change::Delete(KIND, "none".into())];
+        let fence = vec![Condition::Version(KIND, id.clone(), None)];
+        store.commit(Arc::new(Commit { fence, changes, hints: Vec::new() })).await.unwrap();
+        assert_eq!(store.scan(KIND, &Scan::index(format!("i/{id}"), 1)).await.unwrap().len(), 1);
+    }
+    // A connection reports its counts at the latest when it ends.
+    drop(store);
+    let others = "SELECT FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
+    until("they have ended", async || client.query(others, &[]).await.unwrap().is_empty().then_some(())).await;
+    let read = "SELECT ((SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)
+                + (SELECT sum(seq_tup_read) FROM pg_stat_user_tables))::bigint";
+    let read: i64 = client.query_one(read, &[]).await.unwrap().get(0);
+    assert!((rows..10 * rows).contains(&read), "{read}");
 }

@@ -63,17 +63,17 @@ async fn work_in_time(
             return Err(Interrupt::Exit(TickExit::Ended(Outcome::ended(Reason::MaxDuration, error))));
         }
     };
-    let is_delegate = !run.assignment.callers.is_empty();
-    let exit = match worked {
-        Ok(outcome) if !is_delegate => {
-            return Ok(Ending { exit: TickExit::Ended(outcome), remains: Some(run.into_remains()) });
-        }
-        Ok(outcome) => TickExit::Ended(outcome),
-        Err(Interrupt::Exit(exit)) => exit,
-        Err(crash) => return Err(crash),
-    };
-    run.keep().await?;
-    Ok(Ending { exit, remains: None })
+    // A caller reads its delegate's journal. And what commands have left on disk is removed before the session is
+    // closed, so from then on it must not be resumed.
+    let has_run_commands = run.steps.iter().any(|step| matches!(step.entry, Entry::Began(_) | Entry::Cloned { .. }));
+    if worked.is_ok() && (!run.assignment.callers.is_empty() || has_run_commands) {
+        run.keep().await?;
+    }
+    match worked {
+        Ok(outcome) => Ok(Ending { exit: TickExit::Ended(outcome), remains: Some(run.into_remains()) }),
+        Err(Interrupt::Exit(exit)) => run.keep().await.map(|()| Ending { exit, remains: None }),
+        Err(crash) => Err(crash),
+    }
 }
 
 impl Run<'_> {

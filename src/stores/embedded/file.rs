@@ -51,7 +51,7 @@ impl OpenFile {
         }
         let damaged = || {
             format!(
-                "{name} cannot be opened, and was left as it is; \
+                "{name} cannot be opened, and was left as it is; if the disk is full, make room; \
                  if it is damaged, move it away and run `tickd restore` on a backup"
             )
         };
@@ -105,8 +105,12 @@ impl OpenFile {
 
     /// Syncs the database file, which then stands alone.
     pub fn close(self, path: &Path) -> Result<()> {
-        self.database.close()?;
-        Ok(log::remove_beside(path)?)
+        if self.written.lock().map_or(true, |written| written.log.is_needed()) {
+            checkpoint(self.database.begin_write()?)?;
+        }
+        // While redb's lock is held, or it might be the log of the next process by now.
+        log::remove_beside(path)?;
+        Ok(self.database.close()?)
     }
 }
 
@@ -117,14 +121,19 @@ impl Written {
             transaction.set_durability(Durability::None)?;
             transaction.commit()?;
         } else {
-            // Or else a start after a crash would have to read the whole file.
-            transaction.set_quick_repair(true);
-            transaction.commit()?;
+            checkpoint(transaction)?;
             self.log.rewind();
         }
         self.number = entry.number;
         Ok(())
     }
+}
+
+/// Syncs the database file, with all that earlier transactions left unsynced.
+fn checkpoint(mut transaction: WriteTransaction) -> Result<()> {
+    // Or else a start after a crash would have to read the whole file.
+    transaction.set_quick_repair(true);
+    Ok(transaction.commit()?)
 }
 
 fn open_database(path: &Path) -> Result<Database> {

@@ -2,7 +2,7 @@
 //! cost of one sync.
 //!
 //! Each line is a checksum and an entry. The file keeps its size and is written over from the start, so what follows
-//! the newest entry is older, or torn.
+//! the newest entry is older, or torn. An entry is written twice, so that one damaged byte costs nothing.
 
 use std::{
     fs::{self, File},
@@ -57,40 +57,61 @@ impl Log {
         if !self.path.exists() {
             return Ok(Vec::new());
         }
+        let bytes = fs::read(&self.path)?;
         let mut entries = Vec::new();
         let mut read = 0;
-        for line in fs::read(&self.path)?.split_inclusive(|byte| *byte == b'\n') {
+        for line in bytes.split_inclusive(|byte| *byte == b'\n') {
             read += line.len() as u64;
             let Some(entry) = parse(line).filter(|entry| entry.number > applied) else { continue };
+            self.end = read;
+            let last = applied + entries.len() as u64;
+            if entry.number == last {
+                continue;
+            }
             ensure!(
-                entry.number == applied + entries.len() as u64 + 1,
+                entry.number == last + 1,
                 "{} is damaged, or belongs to another copy of the store; without it the store opens, but lacks its \
                  latest changes",
                 self.path.display()
             );
             entries.push(entry);
-            self.end = read;
         }
-        // A process that was killed may have left its last entry unsynced, and from now on that is acted on.
-        File::open(&self.path)?.sync_data()?;
+        // The last entry is acted on from now, but may not be on the disk: its sync was cut off, or it failed, and
+        // then the system takes the pages for clean.
+        let file = File::options().write(true).open(&self.path)?;
+        file.write_all_at(&bytes[..self.end as usize], 0)?;
+        file.sync_data()?;
         Ok(entries)
     }
 
     /// False, and nothing is written, if there is no room for it.
     pub fn append(&mut self, entry: &Entry) -> Result<bool> {
         let json = serde_json::to_string(entry)?;
-        let line = format!("{} {json}\n", checksum(&json));
-        if self.end + line.len() as u64 > BYTES {
+        let lines = format!("\n{} {json}\n", checksum(&json)).repeat(2);
+        if self.end + lines.len() as u64 > BYTES {
             return Ok(false);
         }
         let file = match &mut self.file {
             Some(file) => file,
-            closed => closed.insert(open_at_full_size(&self.path)?),
+            closed => match open_at_full_size(&self.path) {
+                Ok(file) => closed.insert(file),
+                // A disk that is nearly full may still have room for the commit itself.
+                Err(_) if self.end == 0 => {
+                    let _ = fs::remove_file(&self.path);
+                    return Ok(false);
+                }
+                Err(error) => return Err(error.into()),
+            },
         };
-        file.write_all_at(line.as_bytes(), self.end)?;
+        file.write_all_at(lines.as_bytes(), self.end)?;
         file.sync_data()?;
-        self.end += line.len() as u64;
+        self.end += lines.len() as u64;
         Ok(true)
+    }
+
+    /// Whether it holds anything that the database file may lack.
+    pub fn is_needed(&self) -> bool {
+        self.end > 0
     }
 
     /// Once the database file has been synced.
@@ -148,15 +169,23 @@ mod tests {
     }
 
     #[test]
-    fn a_torn_last_entry_is_dropped_and_a_hole_is_refused() {
+    fn one_damaged_byte_costs_nothing_a_torn_last_entry_is_dropped_and_a_hole_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let database = folder.path().join("store");
         let mut log = Log::empty_beside(&database);
         (1..=3).for_each(|number| assert!(log.append(&entry(number, "a")).unwrap()));
-        let file = log.file.unwrap();
-        file.write_all_at(b"\0", log.end - 1).unwrap();
-        assert_eq!(numbers_after(&database, 0).unwrap(), [1, 2]);
-        file.write_all_at(b"?", 20).unwrap();
-        assert!(numbers_after(&database, 0).unwrap_err().to_string().contains("is damaged"));
+        let whole = &fs::read(&log.path).unwrap()[..log.end as usize];
+        let without = |places: std::ops::Range<usize>| {
+            let mut bytes = whole.to_vec();
+            bytes[places].fill(0);
+            fs::write(&log.path, bytes).unwrap();
+            numbers_after(&database, 0)
+        };
+        for place in 0..whole.len() {
+            assert_eq!(without(place..place + 1).unwrap(), [1, 2, 3], "{place}");
+        }
+        let each = whole.len() / 3;
+        assert_eq!(without(2 * each + 20..whole.len()).unwrap(), [1, 2]);
+        assert!(without(each..2 * each).unwrap_err().to_string().contains("is damaged"));
     }
 }

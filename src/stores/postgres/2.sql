@@ -20,6 +20,7 @@ END $$;
 -- as its writer expected. It is one statement, so a client that is paused or cut off never holds the lock.
 --
 -- Its text is put together here, with a copy of two parts for each kind, so that every statement is planned only once.
+-- No table is joined, because a join that is planned while its table is empty reads all of it for each row.
 DO $make$
 DECLARE
   kinds text[] := ARRAY['markers', 'daemons', 'sessions', 'steps', 'events', 'event_keys', 'incidents', 'alerts',
@@ -30,7 +31,7 @@ DECLARE
     IF '{kind}' = ANY (fence_kinds) THEN
       RETURN QUERY SELECT fence.kind, fence.id, stored.token, NULL::text
         FROM unnest(fence_kinds, fence_ids, fence_tokens) fence (kind, id, token)
-        LEFT JOIN tickd_{kind} stored ON stored.id = fence.id
+        LEFT JOIN LATERAL (SELECT token FROM tickd_{kind} WHERE id = fence.id LIMIT 1) stored ON true
         WHERE fence.kind = '{kind}' AND stored.token IS DISTINCT FROM fence.token;
       is_stale := is_stale OR FOUND;
     END IF;
@@ -38,17 +39,19 @@ DECLARE
 
   changing text := $part$
     IF '{kind}' = ANY (gone_kinds) THEN
-      DELETE FROM tickd_{kind}_listings stored USING unnest(gone_kinds, gone_from, gone_until) gone (kind, low, high)
-        WHERE gone.kind = '{kind}' AND stored.id >= gone.low AND stored.id < gone.high;
-      DELETE FROM tickd_{kind} stored USING unnest(gone_kinds, gone_from, gone_until) gone (kind, low, high)
-        WHERE gone.kind = '{kind}' AND stored.id >= gone.low AND stored.id < gone.high;
+      gone_ids := ARRAY(SELECT stored.id FROM unnest(gone_kinds, gone_from, gone_until) gone (kind, low, high),
+        LATERAL (SELECT id FROM tickd_{kind} WHERE id >= gone.low AND id < gone.high OFFSET 0) stored
+        WHERE gone.kind = '{kind}');
+      DELETE FROM tickd_{kind}_listings WHERE id = ANY (gone_ids);
+      DELETE FROM tickd_{kind} WHERE id = ANY (gone_ids);
     END IF;
     IF '{kind}' = ANY (put_kinds) THEN
       INSERT INTO tickd_{kind} SELECT put.id, put.token, put.value::json
         FROM unnest(put_kinds, put_ids, put_tokens, put_values) put (kind, id, token, value) WHERE put.kind = '{kind}'
         ON CONFLICT (id) DO UPDATE SET token = excluded.token, value = excluded.value;
-      DELETE FROM tickd_{kind}_listings stored USING unnest(put_kinds, put_ids) put (kind, id)
-        WHERE put.kind = '{kind}' AND stored.id = put.id AND stored.key NOT IN (
+      DELETE FROM tickd_{kind}_listings
+        WHERE id = ANY (ARRAY(SELECT put.id FROM unnest(put_kinds, put_ids) put (kind, id) WHERE put.kind = '{kind}'))
+        AND key NOT IN (
           SELECT listed.key FROM unnest(listed_kinds, listed_keys) listed (kind, key) WHERE listed.kind = '{kind}');
     END IF;
     IF '{kind}' = ANY (listed_kinds) THEN
@@ -69,7 +72,7 @@ DECLARE
       listed_kinds text[], listed_keys text[], listed_ids text[],
       added_ids text[], amounts bigint[]
     ) RETURNS TABLE (found_kind text, found_id text, found_token bigint, found_counters text) LANGUAGE plpgsql AS $$
-    DECLARE is_stale boolean := false;
+    DECLARE is_stale boolean := false; gone_ids text[];
     BEGIN
       -- A migration holds this lock too.
       PERFORM pg_advisory_xact_lock('tickd_format'::regclass::oid::bigint);
@@ -79,7 +82,8 @@ DECLARE
       {checking}
       IF cardinality(capped_ids) > 0 THEN
         RETURN QUERY SELECT 'tallies', capped.id, stored.token, stored.value::text
-          FROM unnest(capped_ids) WITH ORDINALITY capped (id, n) LEFT JOIN tickd_tallies stored ON stored.id = capped.id
+          FROM unnest(capped_ids) WITH ORDINALITY capped (id, n)
+          LEFT JOIN LATERAL (SELECT * FROM tickd_tallies WHERE id = capped.id LIMIT 1) stored ON true
           WHERE EXISTS (SELECT FROM generate_series(0, 2) i
             WHERE coalesce((stored.value->>i)::bigint, 0) > ceilings[3 * capped.n - 2 + i]);
         is_stale := is_stale OR FOUND;

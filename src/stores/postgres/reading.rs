@@ -83,16 +83,18 @@ impl Shape {
     fn sql(self) -> String {
         let table = self.kind.table();
         let order = if self.reverse { "DESC" } else { "ASC" };
-        let (key, source) = if self.indexed {
-            ("key", format!("tickd_{table}_listings JOIN tickd_{table} USING (id)"))
+        // Not a join, for the reason that 2.sql gives.
+        let (key, value, source) = if self.indexed {
+            let value = format!("(SELECT value::text FROM tickd_{table} WHERE id = listed.id)");
+            ("key", value, format!("tickd_{table}_listings listed"))
         } else {
-            ("id", format!("tickd_{table}"))
+            ("id", "value::text".into(), format!("tickd_{table}"))
         };
         format!(
             "SELECT n - 1 AS place, key, value
              FROM unnest($1::text[], $2::text[], $3::bigint[]) WITH ORDINALITY wanted (low, high, most, n), LATERAL (
                SELECT *, sum(octet_length(value)) OVER (ORDER BY key {order} ROWS UNBOUNDED PRECEDING) AS bytes FROM (
-                 SELECT {key} AS key, value::text FROM {source}
+                 SELECT {key} AS key, {value} AS value FROM {source}
                  WHERE {key} >= low AND {key} < high ORDER BY {key} {order} LIMIT most
                ) page
              ) sized WHERE bytes - octet_length(value) < {PAGE_BYTES}"
