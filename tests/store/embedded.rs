@@ -185,9 +185,11 @@ async fn compact_gives_space_back_and_keeps_every_record_also_after_a_kill() {
     let (site, server) = used(&mock).await;
     server.stop().await;
     let store = Embedded::open(&site.root.join(DATABASE)).unwrap();
-    let large = |n| Row { id: format!("large/{n}"), version: 0, indexes: Vec::new(), value: "0".repeat(900_000) };
-    let puts = (0..20).map(|n| Change::Put(Kind::Note, large(n))).collect();
-    for changes in [puts, vec![Change::DeleteUnder(Kind::Note, "large/".into())]] {
+    let value = json!("0".repeat(900_000)).to_string();
+    let large = |id| Change::Put(Kind::Note, Row { id, version: 0, indexes: Vec::new(), value: value.clone() });
+    let puts = (0..20).map(|n| large(format!("large/{n}"))).collect();
+    // The record that stays comes after the others, since redb itself trims free space at the file's end.
+    for changes in [puts, vec![large("kept".into())], vec![Change::DeleteUnder(Kind::Note, "large/".into())]] {
         store.commit(Commit { changes, ..Commit::default() }.into()).await.unwrap();
     }
     drop(store);
