@@ -185,7 +185,8 @@ async fn compact_gives_space_back_and_keeps_every_record_also_after_a_kill() {
     let (site, server) = used(&mock).await;
     server.stop().await;
     let store = Embedded::open(&site.root.join(DATABASE)).unwrap();
-    let value = json!("0".repeat(900_000)).to_string();
+    let note = json!({"id": uuid::Uuid::nil(), "author": "a", "content": "0".repeat(900_000), "createdAt": "2026-01-01T00:00:00Z"});
+    let value = note.to_string();
     let large = |id| Change::Put(Kind::Note, Row { id, version: 0, indexes: Vec::new(), value: value.clone() });
     let puts = (0..20).map(|n| large(format!("large/{n}"))).collect();
     // The record that stays comes after the others, since redb itself trims free space at the file's end.

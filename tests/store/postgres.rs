@@ -50,7 +50,17 @@ async fn three_servers_come_through_kills_pauses_and_restarts() {
     let (a, b, c) = (load.site.start().await, load.site.start().await, load.site.start().await);
     settled(&mut load, &[&a, &b, &c]).await;
 
+    load.site.write("hold", "");
+    until("a command of the server to be killed is held", async || {
+        let effects = load.site.read("effects");
+        let daemons = a.list("/daemons", "daemons").await;
+        let owned = daemons.iter().filter(|daemon| daemon["schedule"].is_string() && is(&daemon["owner"], &a));
+        let mut ticks = owned.filter_map(|daemon| daemon["currentSession"]["id"].as_str());
+        ticks.any(|id| effects.contains(&id.replace('-', ""))).then_some(())
+    })
+    .await;
     a.kill().await;
+    std::fs::remove_file(load.site.root.join("hold")).unwrap();
     settled(&mut load, &[&b, &c]).await;
     let a = load.site.start().await;
 

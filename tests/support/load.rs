@@ -31,9 +31,10 @@ pub struct Load {
 
 impl Load {
     /// Daemons under each policy tick every second. Each tick's command logs its session, which names its temp folder.
+    /// It then waits for as long as there is a file `hold`.
     pub async fn new(daemons: usize) -> Self {
         let mock = Mock::script(vec![
-            bash("echo ${TMPDIR##*-} >> effects; sleep 0.1"),
+            bash("echo ${TMPDIR##*-} >> effects; sleep 0.1; while [ -e hold ]; do sleep 0.1; done"),
             call("memory_write", json!({"content": "worked"})),
         ])
         .await;

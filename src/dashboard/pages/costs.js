@@ -72,7 +72,7 @@ function columnsByDay(costs) {
         `The most was on ${dayOf(dearest.key)}: ${dollars(dearest.knownCostUsd)}, ${counted(dearest.tokens, "token")}.`,
       ),
     h("div.columns", { role: "img", "aria-label": "Cost by day" }, dates.map(column)),
-    h("div.axis.faint", h("span", dayOf(dates[0])), h("span", dayOf(costs.to))),
+    h("div.axis.faint", h("span", dayOf(dates[0])), count > 1 && h("span", dayOf(costs.to))),
   );
 }
 
